@@ -1,0 +1,89 @@
+"""Random search, for models whose gradients mislead."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..budget import Budget, per_image, unit
+from ..classifier import Classifier
+from ..errors import InputError
+from .goals import goal, lead
+from .loop import Found, State, search
+
+_BUSY_BATCH = 256  # with fewer images than this, the time goes into calls and not into images
+
+
+def square(
+    classifier: Classifier,
+    images: ArrayLike,
+    labels: ArrayLike,
+    eps: float,
+    *,
+    norm: str = "linf",
+    targets: ArrayLike | None = None,
+    queries: int = 5000,
+    start: np.ndarray | None = None,
+    seed: int | np.random.Generator = 0,
+) -> Found:
+    """Repaint a random square of the change, keep it if the margin improves, and shrink it.
+
+    The search begins from vertical stripes, or refines `start` with small squares. A small batch
+    tries several squares on each image at once and keeps the best.
+
+    Andriushchenko et al., "Square Attack: a Query-efficient Black-box Adversarial Attack via
+    Random Search" (2020), https://arxiv.org/abs/1912.00049. The L2 move is simpler than theirs.
+    """
+    budget, rng = Budget(eps, norm), np.random.default_rng(seed)
+    state = goal(images, labels, targets)
+    if state["clean"].ndim != 4:
+        raise InputError("Square needs images of shape (n, height, width, channels)")
+    count, height, width, channels = state["clean"].shape
+    tries = int(np.clip(_BUSY_BATCH // count, 1, np.clip(queries // 100, 1, 8)))
+    steps = queries // tries
+    widest = 0.8 if start is None else 0.05
+
+    def margins(x: np.ndarray, state: State, copies: int) -> np.ndarray:
+        goals = (np.tile(state[name], copies) for name in ("labels", "targets"))
+        return lead(classifier.logits(x), *goals)
+
+    def step(state: State, index: int) -> State:
+        # The paper's schedule, smoothed: the area falls as 1 / time, from 80% to about 0.2%.
+        area = min(widest, 0.8 / (1 + 400 * index / steps))
+        side = int(np.clip(round((area * height * width) ** 0.5), 1, min(height, width)))
+        clean, x = (np.concatenate([state[name]] * tries) for name in ("clean", "x"))
+        _repaint(budget, clean, x, side, rng)
+        leads = margins(x, state, tries).reshape(tries, -1)
+        winners = leads.argmax(axis=0) * leads.shape[1] + np.arange(leads.shape[1])
+        better = leads.max(axis=0) > state["lead"]
+        state["x"][better] = x[winners[better]]
+        return {"lead": np.fmax(state["lead"], leads.max(axis=0))}
+
+    if start is None:
+        stripes = _signs(rng, (count, 1, width, channels)) * np.ones_like(state["clean"])
+        start = state["clean"] + budget.eps * (stripes if norm == "linf" else unit(stripes))
+    state["x"] = budget.project(state["clean"], np.asarray(start, np.float32))
+    state["lead"] = margins(state["x"], state, 1)
+    return search(state, lambda _: {}, step, steps)  # a step measures its own proposals
+
+
+def _repaint(
+    budget: Budget, clean: np.ndarray, x: np.ndarray, side: int, rng: np.random.Generator
+) -> None:
+    """Change one random square in each image of `x`, in place."""
+    count, height, width, channels = x.shape
+    rows = rng.integers(height - side + 1, size=(count, 1, 1)) + np.arange(side)[:, None]
+    columns = rng.integers(width - side + 1, size=(count, 1, 1)) + np.arange(side)
+    window = (np.arange(count)[:, None, None], rows, columns)  # picks (count, side, side, channels)
+    signs = _signs(rng, (count, 1, 1, channels))
+    if budget.norm == "linf":
+        paint, opposite = ((clean[window] + s * budget.eps).clip(0, 1) for s in (signs, -signs))
+        no_change = (np.abs(paint - x[window]) < 1e-6).all(axis=(1, 2, 3))
+        x[window] = np.where(per_image(no_change, x), opposite, paint)
+    else:  # add a bump, which the projection pays for out of the rest of the image
+        profile = np.hanning(side + 2)[1:-1].astype(np.float32)
+        bump = unit(signs * np.outer(profile, profile)[..., None])
+        x[window] += budget.eps * min(1, 0.1 + 1.5 * side / min(height, width)) * bump
+        x[:] = budget.project(clean, x)
+
+
+def _signs(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.choice(np.array([-1, 1], np.float32), shape)

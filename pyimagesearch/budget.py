@@ -1,0 +1,89 @@
+"""The set of images that an attacker may choose from: a ball around the clean one, inside 0-1."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+
+NORMS = ("linf", "l2")
+
+
+def describe(eps: float) -> str:
+    """Both spellings of an eps: `0.1 (25.5/255)`."""
+    return f"{eps:.4g} ({eps * 255:.4g}/255)"
+
+
+def per_image(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """(n,) -> (n, 1, ...), to broadcast over a batch of images."""
+    return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def linf_step(clean: Any, x: Any, gradient: Any, size: Any, eps: Any, ops: Any = np) -> Any:
+    """One signed step, projected. `ops=keras.ops` runs it inside a compiled training step."""
+    return _linf_project(clean, x + size * ops.sign(gradient), eps, ops)
+
+
+def _linf_project(clean: Any, x: Any, eps: Any, ops: Any = np) -> Any:
+    return ops.clip(clean + ops.clip(x - clean, -eps, eps), 0.0, 1.0)
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    flat = vectors.reshape(len(vectors), -1)
+    return np.sqrt(np.einsum("ij,ij->i", flat, flat))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Each image scaled to L2 length 1. Zero stays zero."""
+    return vectors / per_image(np.maximum(_length(vectors), 1e-30), vectors)
+
+
+@dataclass(frozen=True)
+class Budget:
+    eps: float
+    norm: str = "linf"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "eps", float(self.eps))  # a NumPy double would widen the images
+        if self.norm not in NORMS:
+            raise InputError(f"unknown norm {self.norm!r}; use one of {', '.join(NORMS)}")
+        if not 0 <= self.eps < np.inf:
+            raise InputError(f"eps must be zero or more, not {self.eps}")
+        if self.norm == "linf" and self.eps > 1:
+            raise InputError(
+                f"eps is a fraction of the pixel range, at most 1; "
+                f"for {self.eps:g} levels write {self.eps:g}/255"
+            )
+
+    def distance(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
+        change = (x - clean).reshape(len(x), -1)
+        return np.abs(change).max(axis=1) if self.norm == "linf" else _length(change)
+
+    def allows(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Which images are inside the ball and the pixel range, up to float32 rounding."""
+        in_range = ((x >= 0) & (x <= 1)).reshape(len(x), -1).all(axis=1)
+        return in_range & (self.distance(clean, x) <= self.eps * (1 + 1e-5) + 1e-7)
+
+    def project(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
+        if self.norm == "linf":
+            return _linf_project(clean, x, self.eps)
+        change = x.clip(0, 1) - clean  # clipping first spends no budget outside the range
+        shrink = np.minimum(1, self.eps / np.maximum(_length(change), 1e-12))
+        return (clean + change * per_image(shrink, x)).clip(0, 1)
+
+    def step(
+        self, clean: np.ndarray, x: np.ndarray, gradient: np.ndarray, size: float | np.ndarray
+    ) -> np.ndarray:
+        """Move `size` in the steepest direction under this norm, then project."""
+        if self.norm == "linf":
+            return linf_step(clean, x, gradient, size, self.eps)
+        can_move = np.where(gradient > 0, x < 1, x > 0)
+        return self.project(clean, x + size * unit(gradient * can_move))
+
+    def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A random starting point."""
+        noise = 2 * rng.random(clean.shape, dtype=np.float32) - 1
+        return self.project(
+            clean, clean + self.eps * (noise if self.norm == "linf" else unit(noise))
+        )
