@@ -1,0 +1,285 @@
+"""Change a photo, invisibly, so that a model takes it for the class that you choose.
+
+python generate_targeted_adversary.py -i pig.jpg -o adversarial.png -t "lakeland terrier"
+"""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tqdm import tqdm
+
+from pyimagesearch import cli
+from pyimagesearch.adversary import Adversary, Settings
+from pyimagesearch.batch import groups, output_names
+from pyimagesearch.budget import describe
+from pyimagesearch.canvas import Canvas, canvas_for
+from pyimagesearch.errors import InputError
+from pyimagesearch.files import (
+    FIGURE_SUFFIXES,
+    check_distinct,
+    check_output,
+    check_output_folder,
+    write_json,
+)
+from pyimagesearch.images import (
+    JPEG_SUFFIXES,
+    OUTPUT_SUFFIXES,
+    Photo,
+    check_encodable,
+    image_files,
+    preprocess_image,
+    read_mask,
+    read_photo,
+)
+from pyimagesearch.utils import find_class
+
+if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is needed
+    import keras
+    import tensorflow as tf
+
+__all__ = ["clip_eps", "generate_targeted_adversaries", "main", "preprocess_image"]
+
+FIGURE_ROWS = 6
+
+
+def clip_eps(tensor: Any, eps: float) -> "tf.Tensor":
+    """Clip every value to [-eps, eps]."""
+    import tensorflow as tf
+
+    return tf.clip_by_value(tensor, -eps, eps)
+
+
+def generate_targeted_adversaries(
+    model: "keras.Model",
+    baseImage: Any,
+    delta: "tf.Variable",
+    classIdx: int,
+    target: int,
+    steps: int = 500,
+    *,
+    eps: float = 2 / 255,
+    confidence: float = 0.99,
+) -> "tf.Variable":
+    """The tutorial's function: set `delta` so that `baseImage + delta` is taken for `target`.
+
+    `model` is like Keras's ResNet50, and `baseImage` a batch of RGB images in 0-255. The delta
+    comes back in whole levels, so the sum survives saving. The loop is `attacks/adam.py`.
+    """
+    from pyimagesearch.attacks.adam import adam
+    from pyimagesearch.zoo import like_resnet50
+
+    levels = Settings(eps=eps, confidence=confidence, steps=steps).levels
+    base = np.rint(baseImage).clip(0, 255).astype(np.uint8)
+    if base.ndim != 4 or base.shape != delta.shape or min(classIdx, target) < 0:
+        raise InputError("baseImage and delta must be (n, height, width, 3), and classes from 0 up")
+    canvases = [Canvas(image, image.shape) for image in base]
+    found = adam(
+        like_resnet50(model),
+        canvases,
+        *(np.full(len(base), value) for value in (classIdx, target, levels)),
+        confidence=confidence,
+        steps=steps,
+        start=clip_eps(delta, levels).numpy(),
+        on_step=print_step,
+    )
+    painted = [canvas.paint(change) for canvas, change in zip(canvases, found.images, strict=True)]
+    delta.assign(clip_eps(np.float32(painted) - np.float32(baseImage), levels))
+    return delta
+
+
+def print_step(step: int, losses: np.ndarray) -> None:
+    if step % 20 == 0:
+        print(f"step: {step}, loss: {losses.mean()}...", flush=True)
+
+
+def parse(arguments: cli.Arguments) -> Namespace:
+    parser = cli.Parser(__doc__)
+    add, goal = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
+    add(
+        "-i",
+        "--input",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="PATH",
+        help="photos, or folders",
+    )
+    add("-o", "--output", required=True, metavar="PATH", help="a file; for many photos, a folder")
+    add("-c", "--class-idx", metavar="CLASS", help="the photo's class (the model's answer)")
+    goal("-t", "--target-class-idx", metavar="CLASS", help="the class to reach: an index or a name")
+    goal("--untargeted", action="store_true", help="any wrong class will do")
+    add("--eps", type=cli.fraction, help="the largest change, as a share of 0-255 (2/255)")
+    add("--steps", type=cli.whole_number(0), default=500, help="give up after this many (500)")
+    add("--confidence", type=float, default=0.99, help="stop when the model is this sure (0.99)")
+    add("--smallest", action="store_true", help="find the fewest levels that do it, up to --eps")
+    add("--keep-size", action="store_true", help="keep the photo's size, and survive five resizers")
+    add(
+        "--jpeg-quality",
+        type=cli.whole_number(1, 100),
+        metavar="Q",
+        help="survive this JPEG quality",
+    )
+    add("--mask", type=Path, metavar="FILE", help="a picture, white where pixels may change")
+    add("--figure", type=Path, metavar="FILE", help="save original, change and result side by side")
+    add("--show", action="store_true", help="open that picture")
+    parser.add_model_arguments(photos=True)
+    parser.add_json_argument()
+    parser.add_seed_argument("has no effect: this attack draws no random numbers")
+    return parser.parse_args(arguments)
+
+
+def plan_outputs(args: Namespace) -> dict[Path, Path]:
+    """Each input's output, checked before any slow work."""
+    inputs, output = image_files(args.input), Path(args.output)
+    many = len(args.input) > 1 or args.input[0].is_dir()
+    if many or output.is_dir() or args.output.endswith("/"):
+        if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
+            raise InputError(f"with several photos -o must be a folder, not {output}")
+        check_output_folder(output)
+        outputs = [output / name for name in output_names(inputs, ".png")]
+    else:
+        check_output(output, OUTPUT_SUFFIXES)
+        outputs = [output]
+    for path, suffixes in ((args.figure, FIGURE_SUFFIXES), (args.json, ())):
+        if path and path.parent != output:  # which is made later
+            check_output(path, suffixes)
+    check_distinct(
+        [*inputs, args.mask, args.model, args.classes], [*outputs, args.figure, args.json]
+    )
+    return dict(zip(inputs, outputs, strict=True))
+
+
+def find_classes(args: Namespace, names: Sequence[str]) -> list[int | None]:
+    typed = (args.class_idx, args.target_class_idx)
+    return [None if text is None else find_class(text, names) for text in typed]
+
+
+@cli.command
+def main(arguments: cli.Arguments) -> int:
+    args = parse(arguments)
+    outputs = plan_outputs(args)
+    settings = Settings(
+        eps=args.eps,
+        confidence=args.confidence,
+        steps=args.steps,
+        smallest=args.smallest,
+        keep_size=args.keep_size,
+        suffix=next(iter(outputs.values())).suffix.lower(),
+        jpeg_quality=args.jpeg_quality,
+        mask=read_mask(args.mask) if args.mask else None,
+    )
+    if early_names := cli.known_names(args):
+        find_classes(args, early_names)  # a typing error is refused at once
+    many = len(outputs) > 1
+
+    cli.info("loading image...", args.quiet)
+    only = None if many else read_photo(*outputs)
+    classifier, names = cli.load_photo_model(args)
+    source, target = find_classes(args, names)
+    from pyimagesearch.photo import attack_photos
+
+    records: dict[Path, dict] = {}
+    drawn: list[Adversary] = []
+    bar = tqdm(total=len(outputs), unit="photo", disable=args.quiet or not many, leave=False)
+
+    def read(path: Path) -> Photo:
+        photo = only or read_photo(path)
+        check_encodable(photo, settings.suffix)
+        canvas_for(photo.pixels, classifier.photo_shape, settings)  # does the mask suit it?
+        return photo
+
+    def skip(path: Path, error: InputError) -> None:
+        records[path] = {"success": False, "error": str(error)}
+        bar.clear()
+        cli.complain(error if str(path) in str(error) else f"{path}: {error}")
+        bar.update()
+
+    cli.info("generating perturbation...", args.quiet)
+    on_step = None if many or args.quiet else print_step
+    for group in groups(outputs, read, skip):
+        photos = list(group.values())
+        results = attack_photos(
+            classifier, photos, target, settings, source=source, on_step=on_step
+        )
+        bar.clear()
+        for path, result in zip(group, results, strict=True):
+            cli.info("creating targeted adversarial example...", args.quiet or many)
+            if result.success:
+                outputs[path].parent.mkdir(exist_ok=True)
+                result.save(outputs[path])
+                if args.figure or args.show:
+                    drawn = [*drawn, result][:FIGURE_ROWS]
+            cli.info("running inference on the adversarial example...", args.quiet or many)
+            report(result, path, outputs[path], names, brief=many)
+            records[path] = record(result, outputs[path], names)
+        bar.update(len(group))
+    bar.close()
+
+    done = sum(entry["success"] for entry in records.values())
+    unread = sum("error" in entry for entry in records.values())
+    if many:
+        cli.info(f"{done} saved, {len(records) - done - unread} missed, {unread} could not be read")
+    if args.json:
+        args.json.parent.mkdir(exist_ok=True)
+        write_json(args.json, [{"input": str(path), **records[path]} for path in outputs])
+    if drawn:
+        from pyimagesearch.figures import draw_adversaries
+
+        with cli.picture(args.figure, args.show) as path:
+            draw_adversaries(path, drawn, names)
+    return 2 if unread else 0 if done == len(outputs) else 1
+
+
+def report(result: Adversary, path: Path, output: Path, names: Sequence[str], brief: bool) -> None:
+    """Print what the model makes of the file."""
+    settings, before = result.settings, result.before
+    lead_in = f"{path}: " if brief else ""
+    if result.source != before.label:
+        cli.info(
+            f"{lead_in}note: the model sees {names[before.label]} ({before.label}), not class {result.source}"
+        )
+    elif result.target == before.label:
+        cli.info(f"{lead_in}note: the model already takes the photo for the target")
+
+    cli.info(f"{lead_in}label: {names[result.label]} confidence: {result.confidence:.2%}")
+    if not brief:
+        if len(result.verdicts) > 1:
+            for view, (label, confidence) in result.verdicts.items():
+                cli.info(f"  {view}: {names[label]} {confidence:.2%}")
+        budget = "smallest budget found" if settings.smallest and result.confident else "budget"
+        when = " before compression" if settings.suffix in JPEG_SUFFIXES else ""
+        cli.info(f"{budget}{when}: eps {describe(result.levels / 255)}")
+        cli.info(f"largest pixel change in the file: {result.largest_change}/255")
+
+    advice = f"try more --steps, or an --eps above {result.levels}/255"
+    advice += ", or a larger mask" if settings.mask is not None else ""
+    if not result.success:
+        cli.complain(f"{lead_in}the goal was missed, so {output} was not written; {advice}")
+    elif not result.confident:
+        cli.info(
+            f"{lead_in}note: saved, but short of {settings.confidence:.2%} confidence; {advice}"
+        )
+
+
+def record(result: Adversary, output: Path, names: Sequence[str]) -> dict:
+    def named(index: int, confidence: float) -> dict:
+        return {"index": index, "label": names[index], "confidence": confidence}
+
+    return {
+        "output": str(output) if result.success else None,
+        "success": result.success,
+        "confident": result.confident,
+        "target": result.target,
+        **named(result.label, result.confidence),
+        "levels": result.levels,
+        "largest_change": result.largest_change,
+        "before": named(*result.before),
+        "views": {view: named(*verdict) for view, verdict in result.verdicts.items()},
+    }
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

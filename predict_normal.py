@@ -1,0 +1,76 @@
+"""Classify photos with ResNet50, or with your own Keras model.
+
+python predict_normal.py --image pig.jpg
+"""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from pyimagesearch import cli
+from pyimagesearch.batch import groups
+from pyimagesearch.errors import InputError
+from pyimagesearch.files import check_distinct, check_output, write_json
+from pyimagesearch.images import Photo, fit, image_files, preprocess_image, read_photo
+
+__all__ = ["main", "preprocess_image"]
+
+
+def parse(arguments: cli.Arguments) -> Namespace:
+    parser = cli.Parser(__doc__)
+    add = parser.add_argument
+    add(
+        "-i",
+        "--image",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="PATH",
+        help="photos, or folders",
+    )
+    add("--top", type=cli.whole_number(1), default=3, metavar="N", help="classes to list (3)")
+    parser.add_model_arguments(photos=True)
+    parser.add_json_argument()
+    return parser.parse_args(arguments)
+
+
+@cli.command
+def main(arguments: cli.Arguments) -> int:
+    args = parse(arguments)
+    paths = image_files(args.image)
+    check_output(args.json)
+    check_distinct([*paths, args.model, args.classes], [args.json])
+
+    cli.info("loading image...", args.quiet)
+    only = read_photo(paths[0]) if len(paths) == 1 else None  # a bad one is refused at once
+    classifier, names = cli.load_photo_model(args)
+    records: dict[Path, dict] = {}
+
+    def read(path: Path) -> Photo:
+        return Photo(fit((only or read_photo(path)).pixels, classifier.photo_shape))
+
+    def skip(path: Path, error: InputError) -> None:
+        cli.complain(error)
+        records[path] = {"error": str(error)}
+
+    cli.info("making predictions...", args.quiet)
+    for group in groups(paths, read, skip):
+        images = np.stack([photo.pixels for photo in group.values()]) / np.float32(255)
+        for path, scores in zip(group, classifier.probabilities(images), strict=True):
+            best = np.argsort(-scores, kind="stable")[: args.top].tolist()
+            if len(paths) > 1:
+                cli.info(f"{path}:")
+            cli.info(f"{names[best[0]]} => {best[0]}")
+            for rank, index in enumerate(best, start=1):
+                cli.info(f"{rank}. {names[index]}: {scores[index]:.2%}")
+            top = [{"index": i, "label": names[i], "confidence": float(scores[i])} for i in best]
+            records[path] = {"predictions": top}
+
+    if args.json:
+        write_json(args.json, [{"image": str(path), **records[path]} for path in paths])
+    return 2 if any("error" in record for record in records.values()) else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

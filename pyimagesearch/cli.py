@@ -1,0 +1,158 @@
+"""What the four commands share: arguments, messages, exit status and a quiet TensorFlow."""
+
+import argparse
+import functools
+import gc
+import os
+import sys
+import tempfile
+import webbrowser
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from PIL import Image, ImageShow
+
+from .errors import InputError
+from .utils import imagenet_names, names_for, read_class_names
+from .weights import is_imagenet
+
+if TYPE_CHECKING:
+    from .classifier import Classifier
+
+Arguments = Sequence[str] | None
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a bad argument in one line, like any other bad input."""
+
+    def __init__(self, description: str | None) -> None:
+        super().__init__(description=description, formatter_class=argparse.RawTextHelpFormatter)
+        self.add_argument("--quiet", action="store_true", help="print only results and errors")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see --help)")
+
+    def add_model_arguments(self, *, photos: bool) -> None:
+        if photos:
+            help = "resnet50 (default), its .safetensors file, keras, or a .keras or .h5 model"
+            self.add_argument("--model", default="resnet50", metavar="NAME_OR_FILE", help=help)
+        else:
+            help = "a .keras or .h5 model"
+            self.add_argument("--model", type=Path, required=True, metavar="FILE", help=help)
+        help = "what your model takes for black and white, such as 0 1 or 0 255"
+        self.add_argument("--input-range", type=float, nargs=2, metavar=("LO", "HI"), help=help)
+        help = "your model's class names, one a line, in the order of its outputs"
+        self.add_argument("--classes", type=Path, metavar="FILE", help=help)
+
+    def add_data_argument(self) -> None:
+        help = "an .npz file, a folder of IDX files, or a folder of class folders (MNIST)"
+        self.add_argument("--data", type=Path, metavar="PATH", help=help)
+
+    def add_json_argument(self) -> None:
+        self.add_argument("--json", type=Path, metavar="FILE", help="save the results as JSON")
+
+    def add_seed_argument(self, help: str, default: int | None = 0) -> None:
+        self.add_argument("--seed", type=whole_number(0), default=default, metavar="N", help=help)
+
+
+def fraction(text: str) -> float:
+    """An argument such as `0.1` or `2/255`."""
+    try:
+        return float(Fraction(text)) if "/" in text else float(text)
+    except (ValueError, ZeroDivisionError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number like 0.1 or 2/255") from None
+
+
+def whole_number(lowest: int, highest: int = 2**31 - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            message = f"{text!r} is not a whole number from {lowest} to {highest:,}"
+            raise argparse.ArgumentTypeError(message)
+        return int(text)
+
+    return parse
+
+
+def command(main: Callable[[Arguments], int]) -> Callable[..., int]:
+    """Turn bad input into one line on stderr and exit status 2, and Ctrl-C into status 130."""
+
+    @functools.wraps(main)
+    def guarded(arguments: Arguments = None) -> int:
+        try:
+            return main(arguments)
+        except (InputError, OSError) as error:
+            complain(error)
+            return 2
+        except KeyboardInterrupt as interrupt:
+            complain(str(interrupt) or "interrupted")
+            return 130
+
+    return guarded
+
+
+def complain(problem: object) -> None:
+    print("[ERROR]", " ".join(str(problem).splitlines()), file=sys.stderr)
+
+
+def info(message: str, quiet: bool = False) -> None:
+    if not quiet:
+        print("[INFO]", message, flush=True)
+
+
+@contextmanager
+def picture(path: Path | None, show: bool) -> Iterator[Path]:
+    """Yield where to draw a figure. With `show`, a viewer then opens it, and nothing waits."""
+    path = path or Path(tempfile.mkdtemp()) / "figure.png"  # the viewer outlives the command
+    yield path
+    if not show:
+        return
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        info(f"there is no display; the picture is {path}")
+    elif path.suffix.lower() in (".svg", ".pdf"):
+        webbrowser.open(path.absolute().as_uri())
+    elif not ImageShow.show(Image.open(path)):
+        info(f"there is no picture viewer; the picture is {path}")
+
+
+def load_photo_model(args: argparse.Namespace) -> tuple["Classifier", tuple[str, ...]]:
+    """The model that a photo script's arguments name, and the names of its classes."""
+    names = known_names(args)
+    kind = "pre-trained ResNet50 model" if is_imagenet(args.model) else args.model
+    info(f"loading {kind}...", args.quiet)
+    start_tensorflow()
+    from .zoo import load_classifier
+
+    classifier = load_classifier(args.model, args.input_range)
+    return classifier, names_for(classifier.classes, names)
+
+
+def known_names(args: argparse.Namespace) -> tuple[str, ...] | None:
+    """The class names, if they can be told before the model is loaded."""
+    if args.classes:
+        return read_class_names(args.classes)
+    return imagenet_names() if is_imagenet(args.model) else None
+
+
+def start_tensorflow() -> None:
+    """Import TensorFlow without its start-up chatter. Commands do so after checking arguments."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    stderr = os.dup(2)  # some of the chatter comes from C++, before that level is read
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    gc.disable()  # the import makes a million objects and no garbage
+    try:
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+        tf.get_logger().setLevel("ERROR")
+    finally:
+        gc.freeze()
+        gc.enable()
+        os.dup2(stderr, 2)
+        os.close(stderr)

@@ -1,0 +1,133 @@
+"""Photos in, verified adversarial files out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .adversary import Adversary, Settings, Verdict
+from .attacks.adam import adam
+from .canvas import Canvas, canvas_for
+from .classifier import Classifier
+from .errors import InputError
+from .images import JPEG_SUFFIXES, Photo, encode, fit, read_photo
+from .losses import NO_TARGET
+
+OnStep = Callable[[int, np.ndarray], None]
+
+
+def attack_photos(
+    classifier: Classifier,
+    photos: Sequence[np.ndarray | Photo],
+    target: int | Sequence[int] | None,
+    settings: Settings = Settings(),  # noqa: B008 (it is frozen)
+    *,
+    source: int | None = None,
+    on_step: OnStep | None = None,
+) -> list[Adversary]:
+    """Turn uint8 RGB photos of any size into the `target` class or, with None, any wrong one.
+
+    `target` is one class for all photos, or one for each. `source` is the class to move away
+    from, by default the model's own answer. `on_step` is that of `attacks.adam`.
+    """
+    checked = [_checked(photo) for photo in photos]
+    if not checked:
+        return []
+    canvases = [canvas_for(photo.pixels, classifier.photo_shape, settings) for photo in checked]
+    views = np.stack([fit(canvas.base, canvas.shape) for canvas in canvases])
+    before = _verdicts(classifier.probabilities(views / np.float32(255)))
+    labels = np.array([verdict.label if source is None else source for verdict in before])
+    wanted = np.ravel(NO_TARGET if target is None else target)
+    if wanted.dtype.kind not in "iu" or len(wanted) not in (1, len(checked)):
+        raise InputError("give the target as one class index, or one for each photo")
+    if labels.min() < 0 or (target is not None and wanted.min() < 0):
+        raise InputError("class indices run from 0 up")
+    targets = np.broadcast_to(wanted, len(checked))
+
+    deltas, levels = _search(classifier, canvases, labels, targets, settings, on_step)
+    return [
+        Adversary(
+            before=before[row],
+            source=int(labels[row]),
+            target=None if target is None else int(targets[row]),
+            levels=int(levels[row]),
+            settings=settings,
+            **_saved_and_read_back(classifier, canvas, deltas[row], checked[row].profile, settings),
+        )
+        for row, canvas in enumerate(canvases)
+    ]
+
+
+def _search(
+    classifier: Classifier,
+    canvases: list[Canvas],
+    labels: np.ndarray,
+    targets: np.ndarray,
+    settings: Settings,
+    on_step: OnStep | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each photo's delta and budget. The smallest is found by doubling, then bisection."""
+    count, ceiling = len(canvases), settings.levels
+    deltas = np.zeros((count, *canvases[0].shape), np.float32)
+    too_low = np.full(count, 0 if settings.smallest and ceiling else ceiling - 1)
+    enough = np.full(count, ceiling + 1)
+
+    while len(rows := np.flatnonzero(enough - too_low > 1)):
+        low, high = too_low[rows], enough[rows]
+        doubled = np.clip(2 * low, low + 1, ceiling)
+        levels = np.where(high > ceiling, doubled, (low + high) // 2)
+        found = adam(
+            classifier,
+            [canvases[row] for row in rows],
+            labels[rows],
+            targets[rows],
+            levels,
+            confidence=settings.confidence,
+            steps=settings.steps,
+            on_step=on_step,
+        )
+        keep = found.success | (levels == ceiling)
+        deltas[rows[keep]] = found.images[keep]
+        enough[rows[found.success]] = levels[found.success]
+        too_low[rows[~found.success]] = levels[~found.success]
+
+    needed = deltas.any(axis=(1, 2, 3)) | (not settings.smallest)
+    return deltas, np.minimum(enough, ceiling) * needed
+
+
+def _saved_and_read_back(
+    classifier: Classifier,
+    canvas: Canvas,
+    delta: np.ndarray,
+    profile: bytes | None,
+    settings: Settings,
+) -> dict:
+    """Encode the result, decode it as any file is decoded, and ask the unmodified model."""
+    painted = canvas.paint(delta)
+    file = encode(Photo(painted, profile), settings.suffix, settings.jpeg_quality)
+    image = read_photo(file).pixels
+    if settings.suffix in JPEG_SUFFIXES:
+        canvas = replace(canvas, qualities=(None,))  # the round trip has just happened
+    views = canvas.named_views(image)
+    probabilities = classifier.probabilities(np.stack(list(views.values())) / np.float32(255))
+    return {
+        "original": canvas.base,
+        "image": image[..., : painted.shape[2]],
+        "file": file,
+        "verdicts": dict(zip(views, _verdicts(probabilities), strict=True)),
+    }
+
+
+def _verdicts(probabilities: np.ndarray) -> list[Verdict]:
+    return [Verdict(int(row.argmax()), float(row.max())) for row in probabilities]
+
+
+def _checked(photo: np.ndarray | Photo) -> Photo:
+    pixels, profile = photo if isinstance(photo, Photo) else (np.asarray(photo), None)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
+        raise InputError(
+            "give a list of uint8 photos, each (height, width, 3) in RGB or (height, width); "
+            f"one is {pixels.dtype} {pixels.shape}"
+        )
+    return Photo(np.ascontiguousarray(pixels), profile)

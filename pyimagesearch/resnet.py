@@ -1,0 +1,62 @@
+"""ResNet50 (He et al., 2016) as a drop-in for `keras.applications.ResNet50`."""
+
+import keras
+import numpy as np
+from keras import layers
+
+from .files import PathLike
+from .weights import read_weights
+
+# In BGR order and 8-bit levels: what `preprocess_input` subtracts, and what the weights expect.
+_KERAS_MEAN = np.array([103.939, 116.779, 123.68])
+_MEAN, _STD = 255 * np.array([0.406, 0.456, 0.485]), 255 * np.array([0.225, 0.224, 0.229])
+
+
+def ResNet50(weights: PathLike | None = None) -> keras.Model:
+    """Takes the output of Keras's `preprocess_input`, and returns ImageNet probabilities.
+
+    `weights` is a local copy of the file that is otherwise downloaded once. BatchNorm is folded
+    into the convolutions, which makes the model faster and unfit for further training.
+    """
+    tensors = read_weights(weights)
+    tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR
+
+    def convolve(
+        x: keras.KerasTensor, conv: str, norm: str, stride: int = 1, relu: bool = True
+    ) -> keras.KerasTensor:
+        scale = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + 1e-5)
+        bias = tensors[f"{norm}.bias"] - scale * tensors[f"{norm}.running_mean"]
+        kernel = tensors.pop(f"{conv}.weight").transpose(2, 3, 1, 0) * scale  # (h, w, in, out)
+        if stride > 1 and len(kernel) > 1:  # "same" would pad on one side only
+            x = layers.ZeroPadding2D(len(kernel) // 2)(x)
+        layer = layers.Conv2D(
+            len(bias),
+            len(kernel),
+            strides=stride,
+            padding="same" if stride == 1 else "valid",
+            activation="relu" if relu else None,
+            kernel_initializer="zeros",  # quick, and about to be replaced
+        )
+        x = layer(x)
+        layer.set_weights([kernel, bias])
+        return x
+
+    image = keras.Input((224, 224, 3))
+    x = layers.Rescaling((1 / _STD).tolist(), ((_KERAS_MEAN - _MEAN) / _STD).tolist())(image)
+    x = convolve(x, "conv1", "bn1", stride=2)
+    x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
+
+    for stage, blocks in enumerate((3, 4, 6, 3), start=1):
+        for block in range(blocks):
+            at, stride = f"layer{stage}.{block}", 2 if block == 0 and stage > 1 else 1
+            y = convolve(x, f"{at}.conv1", f"{at}.bn1")
+            y = convolve(y, f"{at}.conv2", f"{at}.bn2", stride)
+            y = convolve(y, f"{at}.conv3", f"{at}.bn3", relu=False)
+            if block == 0:
+                x = convolve(x, f"{at}.downsample.0", f"{at}.downsample.1", stride, relu=False)
+            x = layers.Activation("relu")(layers.Add()([y, x]))
+
+    head = layers.Dense(1000, activation="softmax", kernel_initializer="zeros")
+    probabilities = head(layers.GlobalAveragePooling2D()(x))
+    head.set_weights([tensors["fc.weight"].T, tensors["fc.bias"]])
+    return keras.Model(image, probabilities, name="resnet50")
