@@ -1,0 +1,148 @@
+"""Measure how much of a Keras classifier's accuracy survives attack.
+
+python -m pyimagesearch.evaluate --model output/pgd.keras --eps 0.1 --limit 1000
+"""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import cli
+from .budget import NORMS, Budget, describe
+from .datasets import load_data
+from .errors import InputError
+from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
+from .report import ATTACKS, Report
+from .runs import trained_on
+from .splits import Split
+from .utils import names_for
+
+if TYPE_CHECKING:
+    from .classifier import Classifier
+
+
+def parse(arguments: cli.Arguments) -> Namespace:
+    parser = cli.Parser(__doc__)
+    add = parser.add_argument
+    parser.add_model_arguments(photos=False)
+    parser.add_data_argument()
+    add("--eps", type=cli.fraction, nargs="+", metavar="E", help="such as 0.1 or 8/255 (0.1)")
+    add("--norm", choices=NORMS, default="linf", help="how a change is measured (linf)")
+    add("--attacks", nargs="+", choices=ATTACKS, metavar="NAME", help=f"{' '.join(ATTACKS)} (all)")
+    add("--limit", type=cli.whole_number(1), metavar="N", help="use only N test images")
+    add("--source-model", type=Path, metavar="FILE", help="make the examples on this model instead")
+    add("--source-input-range", type=float, nargs=2, metavar=("LO", "HI"), help="if it differs")
+    add("--save-adversarial", type=Path, metavar="FILE.npz", help="save the last eps's examples")
+    add("--figure", type=Path, metavar="FILE", help="draw the accuracy curve and some examples")
+    parser.add_json_argument()
+    parser.add_seed_argument("for random starts and samples (0)")
+    args = parser.parse_args(arguments)
+
+    if args.norm == "l2" and not args.eps:
+        raise InputError("--norm l2 has no default eps; give one, such as --eps 1.5 for digits")
+    args.eps = [Budget(eps, args.norm).eps for eps in args.eps or [0.1]]
+    check_output(args.json)
+    check_output(args.figure, FIGURE_SUFFIXES)
+    check_output(args.save_adversarial, [".npz"])
+    inputs = [args.model, args.source_model, args.data, args.classes]
+    check_distinct(inputs, [args.json, args.figure, args.save_adversarial])
+    return args
+
+
+@cli.command
+def main(arguments: cli.Arguments) -> int:
+    args = parse(arguments)
+    given_names = cli.known_names(args)
+
+    cli.info(f"loading {args.model}...", args.quiet)
+    cli.start_tensorflow()
+    from .classifier import Classifier
+    from .models import load_model, recorded_range
+    from .robustness import evaluate
+
+    classifier, source = Classifier(load_model(args.model), args.input_range), None
+    if args.source_model:
+        model = load_model(args.source_model)
+        source = Classifier(
+            model, args.source_input_range or recorded_range(model) or args.input_range
+        )
+
+    cli.info(f"loading {args.data or 'MNIST'}...", args.quiet)
+    data = load_data(args.data, shape=classifier.image_shape, classes=given_names)
+    test = data.test
+    if not data.train and trained_on(args.model, test):
+        cli.info("the model was trained on this data, so only the fifth that it never saw is used")
+        test = data.for_training()[1]
+    test = test.first(args.limit or len(test), args.seed)
+    names = names_for(classifier.classes, given_names) if given_names else test.names
+    colour = "RGB" if test.shape[2] == 3 else "grey"
+    low, high = classifier.input_range
+    cli.info(
+        f"{len(test)} {colour} images of {test.shape[1]}x{test.shape[0]}, fed as {low:g} to {high:g}",
+        args.quiet,
+    )
+    if test.names:
+        listed = ", ".join(f"{index}={name}" for index, name in enumerate(names[:30]))
+        cli.info(f"class order: {listed}{', ...' * (len(names) > 30)}", args.quiet)
+
+    options = {"norm": args.norm, "attacks": args.attacks, "source": source, "seed": args.seed}
+    saving = args.save_adversarial is not None
+    report = evaluate(
+        classifier, test, args.eps, keep_adversarial=saving, progress=not args.quiet, **options
+    )
+    print_report(report, args.source_model)
+
+    if args.json:
+        write_json(args.json, report.as_json())
+    if report.adversarial is not None:
+        with atomic(args.save_adversarial) as draft, draft.open("wb") as stream:
+            np.savez(stream, images=report.adversarial, labels=test.labels)
+    if args.figure:
+        draw(args.figure, report, classifier, test, names or names_for(classifier.classes, None))
+    return 0
+
+
+def print_report(report: Report, source: Path | None) -> None:
+    cli.info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")
+    for result in report.results:
+        made = f", made on {source}" if source else ""
+        cli.info(f"eps {describe(result.eps)}, {report.norm}{made}:")
+        for name, accuracy in result.after.items():
+            print(f"         after {name:<12}{accuracy:>8.2%}")
+        low, high = result.interval
+        cli.info(
+            f"robust accuracy: {result.robust_accuracy:.2%} (95% interval {low:.1%} to {high:.1%})"
+        )
+        if result.proved_accuracy is not None:
+            cli.info(f"proved accuracy: {result.proved_accuracy:.2%}")
+    for warning in report.warnings:
+        print("[WARNING]", warning)
+
+
+def draw(
+    path: Path, report: Report, classifier: "Classifier", test: Split, names: tuple[str, ...]
+) -> None:
+    from .figures import captioned, draw_robustness
+
+    curves = {"under attack": {r.eps: r.robust_accuracy for r in report.results}}
+    if report.results[0].proved_accuracy is not None:
+        curves["proved"] = {r.eps: r.proved_accuracy or 0 for r in report.results}
+    curves = {label: {0.0: report.clean_accuracy} | curve for label, curve in curves.items()}
+
+    samples = {}
+    if report.samples:
+        clean, labels = next(test.select(np.array([*report.samples])).chunks())
+        rows = {
+            "clean": clean,
+            f"eps {report.results[-1].eps:.3g}": np.stack([*report.samples.values()]),
+        }
+        samples = {
+            title: captioned(x, classifier.predict(x), labels, names) for title, x in rows.items()
+        }
+    draw_robustness(path, curves, report.norm, samples)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

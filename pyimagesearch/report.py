@@ -1,0 +1,57 @@
+"""What an evaluation found."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+# The attacks of `cascade.STAGES` in order, each with its rough share of the time.
+ATTACKS = {"fgsm": 1, "pgd": 5, "apgd-ce": 12, "apgd-margin": 12, "apgd-t": 30, "square": 40}
+TRANSFER_ATTACKS = ("fgsm", "pgd")
+
+
+@dataclass
+class Result:
+    eps: float
+    after: dict[str, float]  # the accuracy left after each attack and all before it
+    robust: np.ndarray = field(repr=False)  # for each image, whether it withstood them all
+    proved_accuracy: float | None  # None where the model or norm allows no proof
+
+    @property
+    def robust_accuracy(self) -> float:
+        return float(self.robust.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval: what other images from the same source could give."""
+        share, spread = self.robust_accuracy, 1.96**2 / len(self.robust)
+        reach = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+        low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-reach, reach))
+        return max(low, 0), min(high, 1)
+
+
+@dataclass
+class Report:
+    images: int
+    clean_accuracy: float
+    norm: str
+    results: list[Result]  # in the order that the eps were given
+    warnings: list[str]
+    # For the last eps: a few examples, by the image's position, and on request one for every
+    # image, which is the clean image where none was found.
+    samples: dict[int, np.ndarray] = field(repr=False)
+    adversarial: np.ndarray | None = field(repr=False)
+
+    def as_json(self) -> dict:
+        results = [
+            {
+                "eps": result.eps,
+                "robust_accuracy": result.robust_accuracy,
+                "proved_accuracy": result.proved_accuracy,
+                "interval": result.interval,
+                "accuracy_after": result.after,
+            }
+            for result in self.results
+        ]
+        facts = {"images": self.images, "clean_accuracy": self.clean_accuracy, "norm": self.norm}
+        return {**facts, "results": results, "warnings": self.warnings}

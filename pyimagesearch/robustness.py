@@ -1,0 +1,117 @@
+"""Measuring how much of a classifier's accuracy survives attack."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from . import trust
+from .bounds import is_provable, proved
+from .budget import Budget
+from .cascade import STAGES, Siege
+from .classifier import Classifier
+from .errors import InputError
+from .report import ATTACKS, TRANSFER_ATTACKS, Report, Result
+from .splits import Split, as_split
+
+
+def evaluate(
+    classifier: Classifier,
+    data: Split | tuple[ArrayLike, ArrayLike],
+    eps: float | Sequence[float] = 0.1,
+    *,
+    norm: str = "linf",
+    attacks: Sequence[str] | None = None,
+    source: Classifier | None = None,
+    keep_adversarial: bool = False,
+    checks: bool = True,
+    progress: bool = False,
+    seed: int = 0,
+) -> Report:
+    """The share of `data`, `(images, labels)`, that is classified rightly under every attack.
+
+    With `source`, the examples are made on that model instead. Raises InputError where the
+    figure would be wrong, unless `checks` is off.
+    """
+    split, given = as_split(data), np.ravel(eps).tolist()
+    budgets = [Budget(value, norm) for value in sorted(set(given))]
+    names = _attack_names(attacks, transfer=source is not None)
+    if not budgets:
+        raise InputError("give at least one eps")
+    warnings = _check(classifier, source, split, names, seed) if checks else []
+    provable = norm == "linf" and is_provable(classifier)
+
+    rng = np.random.default_rng(seed)
+    left = np.zeros((len(budgets), len(names)))  # images standing after each attack
+    certain = np.zeros(len(budgets))
+    robust, correct, done = np.zeros((len(budgets), len(split)), bool), 0, 0
+    adversarial = np.empty((len(split), *split.shape), np.float32) if keep_adversarial else None
+    samples: dict[int, np.ndarray] = {}
+    work = len(split) * len(budgets) * sum(ATTACKS[name] for name in names)
+    layout = "{l_bar}{bar}| {elapsed} so far, about {remaining} left"
+
+    with tqdm(total=work, bar_format=layout, smoothing=0, disable=not progress, leave=False) as bar:
+        for images, labels in split.chunks():
+            siege = Siege(classifier, source or classifier, images, labels, rng)
+            rows = slice(done, done := done + len(labels))
+            correct += siege.standing.sum()
+            for level, budget in enumerate(budgets):  # rising, so what is broken stays broken
+                siege.budget = budget
+                if provable:
+                    siege.proved = siege.standing & proved(classifier, images, labels, budget.eps)
+                for stage, name in enumerate(names):
+                    bar.set_description(f"eps {budget.eps:.3g}, {name}")
+                    if budget.eps:
+                        STAGES[name](siege)
+                    left[level, stage] += siege.standing.sum()
+                    bar.update(len(labels) * ATTACKS[name])
+                certain[level] += siege.proved.sum()
+                robust[level, rows] = siege.standing
+                if budget.eps == given[-1]:
+                    fooled = np.flatnonzero(siege.lead == np.inf)[: 8 - len(samples)]
+                    samples |= {int(rows.start + row): siege.best[row].copy() for row in fooled}
+                    if adversarial is not None:
+                        adversarial[rows] = siege.examples()
+
+    results = {
+        budget.eps: Result(
+            budget.eps,
+            dict(zip(names, (left[level] / done).tolist(), strict=True)),
+            robust[level],
+            float(certain[level] / done) if provable else None,
+        )
+        for level, budget in enumerate(budgets)
+    }
+    warnings += [text for result in results.values() for text in trust.check_square(result)]
+    in_order = [results[value] for value in given]
+    return Report(done, float(correct / done), norm, in_order, warnings, samples, adversarial)
+
+
+def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:
+    offered = TRANSFER_ATTACKS if transfer else tuple(ATTACKS)
+    if unknown := [name for name in wanted or () if name not in offered]:
+        where = " with a source model" if transfer else ""
+        raise InputError(f"there is no attack {unknown[0]!r}{where}; use {', '.join(offered)}")
+    return [name for name in offered if name in (wanted or offered)]
+
+
+def _check(
+    classifier: Classifier, source: Classifier | None, split: Split, names: list[str], seed: int
+) -> list[str]:
+    sample = split.hold_out(500, seed)[1]
+    images, labels = next(sample.hold_out(32)[1].chunks())
+    warnings = []
+    for model in filter(None, (classifier, source)):
+        try:
+            trust.check_outputs(model, images)
+            warnings += trust.check_accuracy(model, sample)
+            if model is (source or classifier) and names != ["square"]:
+                warnings += trust.check_gradients(model, images, labels)
+        except InputError as error:
+            raise InputError(f"source model: {error}") if model is source else error from None
+    if source:
+        warnings.append("examples made on another model are a weak test; a direct attack does more")
+    elif len(names) < len(ATTACKS):
+        warnings.append(f"only {', '.join(names)} ran; the full cascade may find a lower figure")
+    return warnings
