@@ -86,7 +86,7 @@ def generate_targeted_adversaries(
         on_step=print_step,
     )
     painted = [canvas.paint(change) for canvas, change in zip(canvases, found.images, strict=True)]
-    delta.assign(clip_eps(np.float32(painted) - np.float32(baseImage), levels))
+    delta.assign(clip_eps(np.stack(painted) - np.asarray(baseImage, np.float32), levels))
     return delta
 
 
@@ -238,9 +238,8 @@ def report(result: Adversary, path: Path, output: Path, names: Sequence[str], br
     settings, before = result.settings, result.before
     lead_in = f"{path}: " if brief else ""
     if result.source != before.label:
-        cli.info(
-            f"{lead_in}note: the model sees {names[before.label]} ({before.label}), not class {result.source}"
-        )
+        seen = f"{names[before.label]} ({before.label})"
+        cli.info(f"{lead_in}note: the model sees {seen}, not class {result.source}")
     elif result.target == before.label:
         cli.info(f"{lead_in}note: the model already takes the photo for the target")
 

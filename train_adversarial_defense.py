@@ -264,10 +264,7 @@ def main(arguments: cli.Arguments) -> int:
     if earlier.get("fingerprint", fingerprint) != fingerprint:
         raise InputError("the run to resume had other data; give that, or another --output-dir")
     if args.data:
-        size = "x".join(map(str, run.train.shape))
-        run.info(
-            f"{len(run.train)} training and {len(run.test)} test images of {size}, {len(run.names)} classes"
-        )
+        run.info(f"{run.train.describe()} in {len(run.names)} classes; {len(run.test)} to test on")
 
     settings = {name: getattr(args, name) for name in DEFAULTS}
     runs.store_settings(args.output_dir, settings | {"fingerprint": fingerprint})

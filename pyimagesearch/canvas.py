@@ -60,7 +60,7 @@ def canvas_for(pixels: np.ndarray, shape: tuple[int, ...], settings: Settings) -
             tuple(RESIZERS),
         )
     if mask is not None:
-        mask = _fitted_mask(np.atleast_3d(mask).any(axis=2), pixels.shape[:2], base.shape[:2])
+        mask = _fitted_mask(np.atleast_3d(mask).max(axis=2) > 0, pixels.shape[:2], base.shape[:2])
     return Canvas(base, shape, mask, resizers, settings.qualities)
 
 

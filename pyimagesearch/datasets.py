@@ -26,7 +26,8 @@ MAX_ARRAY_BYTES = 8 * 2**30  # arrays are held in memory; class folders have no 
 MAX_SIDE = 128  # larger photos are shrunk to this, unless a shape is asked for
 
 _TRAIN, _TEST = ("train", "training"), ("test", "testing", "t10k", "val", "valid", "validation")
-_IMAGES, _LABELS = ("x", "images", "image", "data", "arr_0"), ("y", "labels", "label", "targets", "arr_1")  # fmt: skip
+_IMAGES = {"x", "images", "image", "data", "arr_0"}
+_LABELS = {"y", "labels", "label", "targets", "arr_1"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def _role(name: str) -> tuple[str, str] | None:
     """("test", "x") for "x_test", "testX" or "t10k-images-idx3-ubyte". The part may be ""."""
     words = {name, *re.split(r"[-_.]", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())}
     part = next((word for word in (*_TRAIN, *_TEST) if word in words), "")
-    kind = "y" if words & {*_LABELS} else "x" if words & {*_IMAGES} else None
+    kind = "y" if words & _LABELS else "x" if words & _IMAGES else None
     return (part, kind) if kind else None
 
 

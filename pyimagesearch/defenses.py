@@ -1,8 +1,6 @@
 """Training a Keras classifier: plainly, as the tutorial does, or against an adversary."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from . import fused
 from .attacks import pgd
 from .attacks.goals import check_classes
 from .bounds import is_provable, proved
@@ -20,7 +19,6 @@ from .classifier import Classifier
 from .errors import InputError
 from .feeding import Data, batches, training_and_validation
 from .files import PathLike
-from .models import leaf_layers
 from .recipes import Recipe, enough_epochs, recipe_for
 from .splits import Split
 from .trainers import OBJECTIVES, Trainer
@@ -68,7 +66,7 @@ def defend(
         )
         _compile(trainer, rate, from_logits=True)
     validate = partial(_validate, classifier, held_out, eps, defense)
-    with _averages_over(100, model):  # the attack meets the model as it is now
+    with fused.batch_norm(model, memory=100):  # the attack meets the model as it is now
         return _fit(trainer, model, training, epochs, validate, checkpoint, callbacks, verbose)
 
 
@@ -88,27 +86,13 @@ def train_plainly(
     _compile(model, learning_rate, from_logits=False)
     validate = partial(_validate, classifier, watched) if watched else dict
     feed = batches(training, 64, seed)
-    with _averages_over(epochs * len(feed), model):  # matters only for a small data set
+    with fused.batch_norm(model, memory=epochs * len(feed)):
         return _fit(model, model, feed, epochs, validate, checkpoint, (), verbose)
-
-
-@contextmanager
-def _averages_over(steps: int, model: keras.Model) -> Iterator[None]:
-    """For a while, make BatchNorm's moving averages forget within `steps`; Keras's take 1,000."""
-    norms = [x for x in leaf_layers(model) if isinstance(x, keras.layers.BatchNormalization)]
-    momenta = [layer.momentum for layer in norms]
-    for layer in norms:
-        layer.momentum = min(layer.momentum, math.exp(-10 / steps))
-    try:
-        yield
-    finally:
-        for layer, momentum in zip(norms, momenta, strict=True):
-            layer.momentum = momentum
 
 
 def _compile(model: keras.Model, learning_rate: Any, from_logits: bool) -> None:
     model.compile(
-        keras.optimizers.Adam(learning_rate),
+        fused.Adam(learning_rate),
         keras.losses.SparseCategoricalCrossentropy(from_logits),
         metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
         jit_compile=False,

@@ -77,12 +77,8 @@ def main(arguments: cli.Arguments) -> int:
         test = data.for_training()[1]
     test = test.first(args.limit or len(test), args.seed)
     names = names_for(classifier.classes, given_names) if given_names else test.names
-    colour = "RGB" if test.shape[2] == 3 else "grey"
     low, high = classifier.input_range
-    cli.info(
-        f"{len(test)} {colour} images of {test.shape[1]}x{test.shape[0]}, fed as {low:g} to {high:g}",
-        args.quiet,
-    )
+    cli.info(f"{test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
     if test.names:
         listed = ", ".join(f"{index}={name}" for index, name in enumerate(names[:30]))
         cli.info(f"class order: {listed}{', ...' * (len(names) > 30)}", args.quiet)

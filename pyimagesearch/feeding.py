@@ -1,5 +1,7 @@
 """Turning users' training data into what `fit` and validation need."""
 
+from typing import TypeAlias
+
 import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 from .errors import InputError
 from .splits import Split, as_split, from_arrays, is_channels_first, white_level
 
-Data = Split | tuple[ArrayLike, ArrayLike] | tf.data.Dataset
+Data: TypeAlias = Split | tuple[ArrayLike, ArrayLike] | tf.data.Dataset
 
 _VALIDATION_IMAGES = 2000
 
@@ -41,7 +43,14 @@ def batches(split: Split, size: int, seed: int) -> tf.data.Dataset:
 
     # A last batch of a few images would upset BatchNorm; the shuffle leaves out others each time.
     order = tf.data.Dataset.range(len(split)).shuffle(len(split), seed)
-    return order.batch(min(size, len(split)), drop_remainder=True).map(load).prefetch(2)
+    size = min(size, len(split))
+    blocks = order.batch(max(split.chunk_size // 4 // size, 1) * size).map(load).prefetch(1)
+    feed = blocks.rebatch(size, drop_remainder=True)  # few, large reads keep Python out of the way
+    feed = feed.apply(tf.data.experimental.assert_cardinality(len(split) // size))
+    # There is nothing to tune, and an epoch's end can wait seconds for the tuner's thread.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return feed.with_options(options)
 
 
 def _as_split(data: Data) -> Split:

@@ -20,8 +20,10 @@ Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is
 @contextmanager
 def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     # Class names stay text even with a "$" in them, and a missing glyph is not worth a warning.
-    style = {"text.parse_math": False, "text.usetex": False, "axes.spines.top": False}
-    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}),
+        warnings.catch_warnings(action="ignore"),
+    ):
         figure = Figure((width, height), dpi=100, layout="constrained")
         yield figure
         with atomic(path) as draft:
@@ -103,7 +105,8 @@ def draw_robustness(
 ) -> None:
     """Accuracy against eps, above some images and their adversaries."""
     with _figure(path, 9, 4 + 1.3 * len(samples)) as figure:
-        parts = figure.subfigures(2, 1, height_ratios=[4, 1.3 * len(samples) + 1e-3])
+        heights = [4, 1.3 * len(samples) + 1e-3]
+        parts = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
         axes = parts[0].subplots()
         for label, curve in curves.items():
             axes.plot(*zip(*sorted(curve.items()), strict=True), "o-", label=label, clip_on=False)

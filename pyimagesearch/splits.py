@@ -24,6 +24,10 @@ class Split:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def chunk_size(self) -> int:
+        return max(_VALUES_PER_CHUNK // math.prod(self.shape), 1)
+
     def select(self, positions: np.ndarray) -> Self:
         return replace(
             self, read=lambda inner: self.read(positions[inner]), labels=self.labels[positions]
@@ -31,10 +35,13 @@ class Split:
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(images, labels), a few megabytes at a time."""
-        size = max(_VALUES_PER_CHUNK // math.prod(self.shape), 1)
-        for start in range(0, len(self), size):
-            positions = np.arange(start, min(start + size, len(self)))
+        for start in range(0, len(self), self.chunk_size):
+            positions = np.arange(start, min(start + self.chunk_size, len(self)))
             yield self.read(positions), self.labels[positions]
+
+    def describe(self) -> str:
+        height, width, channels = self.shape
+        return f"{len(self)} {'RGB' if channels == 3 else 'grey'} images of {width}x{height}"
 
     def fingerprint(self) -> str:
         """Tells data sets apart by their labels and a few of their images."""

@@ -66,14 +66,16 @@ class Trainer(keras.Model):
         self, classifier: Classifier, objective: Objective, recipe: Recipe, eps: float, steps: int
     ) -> None:
         super().__init__()
-        self.network = classifier.model
+        self.network, self.logits = classifier.model, classifier.forward
         self.objective = lambda x, labels, eps: objective(classifier, x, labels, eps, recipe)
         # Past one half, every image can be turned into plain grey.
         self.final_eps = max(eps, min(eps * recipe.overshoot, 0.45))
         self.ramp_steps = max(recipe.ramp * steps, 1)
         self.built = True
 
-    def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        if not training:  # Keras asks for the output's shape, with images alone
+            return self.logits(inputs)
         done = tf.cast(self.optimizer.iterations, tf.float32) + 1
         # Very flat at first: an untrained network widens an interval many thousand times.
         share = tf.sin(math.pi / 2 * tf.minimum(done / self.ramp_steps, 1)) ** 4

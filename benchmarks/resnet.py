@@ -1,0 +1,73 @@
+"""ResNet50: our port against timm's model, our gradient against the machine, us against PGD."""
+
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+import torch
+from inputs import photo_files, random_targets
+from peers import in_batches, pgd_peers
+from timing import call, run_named, show
+from twins import TimmResNet50, to_torch
+
+from pyimagesearch.images import fit, read_photo
+from pyimagesearch.losses import two_entropies
+from pyimagesearch.photo import attack_photos
+from pyimagesearch.zoo import load_classifier
+
+PHOTOS = np.stack([fit(read_photo(file).pixels, (224, 224, 3)) for file in photo_files()])
+IMAGES = PHOTOS / np.float32(255)
+
+
+def port() -> None:
+    """The logits of 20 photos, here and in timm."""
+    ours, theirs = load_classifier().logits(IMAGES), TimmResNet50()(to_torch(IMAGES)).numpy()
+    same = np.sum(ours.argmax(axis=1) == theirs.argmax(axis=1))
+    show(f"largest difference {np.abs(ours - theirs).max():.1e}", f"{same} of 20 classes agree")
+
+
+def peak() -> None:
+    """One batched gradient, against the best float32 matrix product of three libraries."""
+    classifier, square = load_classifier(), np.random.default_rng(0).random((2048, 2048), "f")
+    products = [lambda m=m: m @ m for m in (square, tf.constant(square), torch.from_numpy(square))]
+    best = 2 * 2048**3 / min(call(product)[0] for product in products for _ in range(10))
+
+    layers = [layer for layer in classifier.model.layers if hasattr(layer, "kernel")]
+    products_per_image = sum(np.prod([*x.kernel.shape, *x.output.shape[1:-1]]) for x in layers)
+    step = partial(classifier.gradient, two_entropies, IMAGES[:16], np.zeros(16), np.ones(16))
+    seconds = min(call(step)[0] for _ in range(6)) / 16
+    rate = 4 * products_per_image / seconds  # multiply and add, forward and back
+    show(
+        f"{seconds * 1e3:.0f} ms a photo",
+        f"{rate / 1e9:.0f} of {best / 1e9:.0f} GFLOP/s",
+        f"{rate / best:.0%}",
+    )
+
+
+def targeted() -> None:
+    """Eight photos to random targets at 2 levels. A success is 99% on the rounded pixels."""
+    classifier, targets, photos = load_classifier(), random_targets(8), PHOTOS[:8]
+
+    def ours(images: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        results = attack_photos(classifier, np.rint(images * 255).astype(np.uint8), classes)
+        return np.stack([result.image for result in results]) / np.float32(255)
+
+    attacks = {"ours": ours} | pgd_peers(classifier, TimmResNet50(), 2 / 255, targeted=True)
+    for name, attack in attacks.items():
+        size = 8 if name == "ours" else 4
+        if name in ("ours", "CleverHans"):  # compile first; Foolbox shares CleverHans's model
+            attack(IMAGES[-4:], targets[:4])
+        seconds, found = call(partial(in_batches, attack, IMAGES[:8], targets, size))
+        rounded = np.rint(found * 255)
+        sure = classifier.probabilities(rounded / 255)[np.arange(8), targets] >= 0.99
+        change = np.abs(rounded - photos).max()
+        show(
+            name,
+            f"{seconds / 8:.2f} s a photo",
+            f"{sure.sum()} of 8",
+            f"largest change {change:.0f}",
+        )
+
+
+if __name__ == "__main__":
+    run_named(port, peak, targeted)

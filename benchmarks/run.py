@@ -1,0 +1,35 @@
+"""Install the peers apart from the project, then run each comparison side by side.
+
+python benchmarks/run.py [photos] [resnet] [training] [evaluation] [digits]
+"""
+
+import argparse
+import subprocess
+import venv
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SUITES = ("photos", "resnet", "training", "evaluation", "digits")  # the last two need `training`
+# These ask for torchvision, which nothing measured here uses.
+WITHOUT_DEPENDENCIES = ("pyautoattack==0.2.0", "torchattacks==3.5.1", "timm==1.1.0")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=SUITES)
+    suites = parser.parse_args().suites
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+
+    environment = HERE / "work" / "venv"
+    venv.create(environment, with_pip=True)
+    python = environment / "bin" / "python"
+    install = [python, "-m", "pip", "install", "--quiet"]
+    subprocess.run([*install, "-e", HERE.parent, "-r", HERE / "requirements.txt"], check=True)
+    subprocess.run([*install, "--no-deps", *WITHOUT_DEPENDENCIES], check=True)
+    for suite in suites:
+        subprocess.run([python, HERE / f"{suite}.py"], check=True)
+
+
+if __name__ == "__main__":
+    main()

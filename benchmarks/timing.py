@@ -1,0 +1,56 @@
+"""Timing commands and functions, and printing what was measured."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+ROOT = Path(__file__).resolve().parents[1]
+WORK = ROOT / "benchmarks" / "work"
+T = TypeVar("T")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # at the peak
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+def command(*arguments: object, repeats: int = 1) -> Cost:
+    """The median cost of `python *arguments`, start to exit. Its output goes to a log file."""
+    costs = []
+    WORK.mkdir(exist_ok=True)
+    for _ in range(repeats):
+        with (WORK / "commands.log").open("a") as log:
+            start = time.perf_counter()
+            line = [sys.executable, *map(str, arguments)]
+            child = subprocess.Popen(line, cwd=ROOT, stdout=log, stderr=log)
+            _, status, usage = os.wait4(child.pid, 0)
+        if os.waitstatus_to_exitcode(status) not in (0, 1):
+            raise SystemExit(f"{' '.join(line)} failed; see {log.name}")
+        costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 2**20))
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def call(function: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def show(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def run_named(*parts: Callable[[], None]) -> None:
+    """Run a suite's parts: those named on the command line, or all."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(f"\n{part.__name__}: {part.__doc__}", flush=True)
+            part()

@@ -1,0 +1,34 @@
+import json
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+PIG = ROOT / "pig.jpg"
+
+
+def read_json(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def pixels_of(path):
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB")).astype(int)
+
+
+def linear_model(kernel, bias, shape):
+    model = keras.Sequential([keras.Input(shape), layers.Flatten(), layers.Dense(len(bias))])
+    model.set_weights([kernel, bias])
+    return model
+
+
+def write_class_folders(root, images, labels, names):
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        folder = Path(root, names[label])
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.rint(image * 255).astype(np.uint8).squeeze()).save(
+            folder / f"{index}.png"
+        )

@@ -1,0 +1,55 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+from pyimagesearch.errors import InputError
+from pyimagesearch.utils import find_class, get_class_idx, imagenet_names, read_class_names
+
+
+def test_the_labels_file_is_the_one_that_keras_downloads():
+    content = (ROOT / "pyimagesearch" / "imagenet_class_index.json").read_bytes()
+    assert hashlib.md5(content).hexdigest() == "c2c37ea517e94d9795004a39431a14cb"
+
+
+def test_get_class_idx():
+    assert [get_class_idx(x) for x in ("hog", "Lakeland_terrier", "dragon")] == [341, 189, None]
+
+
+@pytest.mark.parametrize(
+    "text", ["189", " 189 ", "lakeland terrier", "LAKELAND_Terrier", "index:189"]
+)
+def test_ways_to_type_a_class(text):
+    assert find_class(text, imagenet_names()) == 189
+
+
+@pytest.mark.parametrize(
+    ("text", "candidates"),
+    [("crane", "134.*517"), ("1000", "999"), ("-1", "999"), ("lakeland terier", "189")],
+)
+def test_unclear_classes_are_refused_with_candidates(text, candidates):
+    with pytest.raises(InputError, match=candidates):
+        find_class(text, imagenet_names())
+
+
+def test_a_number_that_is_both_name_and_index():
+    names = ["0", "1", "10", "2"]
+    assert [find_class(text, names) for text in ("1", "10", "name:2", "index:2")] == [1, 2, 3, 2]
+    with pytest.raises(InputError, match="index:2 or name:2"):
+        find_class("2", names)
+
+
+@pytest.mark.parametrize(
+    "text", ["café\nsea lion", "\ufeffcafé \r\nsea lion\r\n\r\n", "cafe\u0301\rsea lion"]
+)
+def test_class_files_as_people_save_them(text):
+    Path("names.txt").write_bytes(text.encode())
+    assert read_class_names("names.txt") == ("café", "sea lion")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_other_encodings_are_refused(encoding):
+    Path("names.txt").write_bytes("café\ndog".encode(encoding))
+    with pytest.raises(InputError, match="UTF-8"):
+        read_class_names("names.txt")
