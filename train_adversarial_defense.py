@@ -132,12 +132,15 @@ def fine_tune(run: Run) -> None:
 def train_defended(run: Run, name: str) -> None:
     """The defenses that meet fresh attacks in training. They never see the test images."""
     from pyimagesearch.defenses import defend
+    from pyimagesearch.simplecnn import start_sparse
 
     eps = run.args.eps
     run.info(f"training with the {name} defense at eps {describe(eps)}...")
     model = run.new_network(
         recipe_for(name, eps).arch, run.models["undefended"] if name == "mixed" else None
     )
+    if name == "ibp":
+        start_sparse(model)
     options = run.options(name)
     history = defend(
         model, run.train, name, eps=eps, input_range=(0, 1), epochs=run.args.epochs, **options

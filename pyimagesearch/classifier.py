@@ -17,8 +17,8 @@ from .splits import is_channels_first, square_shape
 
 Preprocess = Callable[[tf.Tensor], tf.Tensor]
 
-_VALUES_PER_BATCH = 640_000  # four photos, or hundreds of digits
-_MAX_BATCH = 512
+_VALUES_PER_BATCH = 1_280_000  # eight photos
+_MAX_BATCH = 256
 
 # Traced functions live as long as their model and read its current weights, so a new Classifier
 # of a known model costs nothing. They hold no reference to the model.

@@ -27,24 +27,51 @@ def input_gradient(
 
 @tf.RegisterGradient("Conv2DInputOnly")
 def _conv_input_gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor, None]:
-    """At stride 1 this gradient is itself a convolution, with the kernel turned round.
-
-    On a CPU, TensorFlow's forward convolution is up to twice as fast as its backward one.
-    """
+    """This gradient is itself a convolution, and on a CPU a forward one is often twice as fast."""
     x, kernel = op.inputs
     names = ("strides", "padding", "explicit_paddings", "dilations", "data_format")
     settings = {name: op.get_attr(name) for name in names}
-    height, width, channels_in, _ = kernel.shape
-    pointwise = height == width == 1 and settings["padding"] == b"VALID"
-    centred = height % 2 == width % 2 == 1 and settings["padding"] == b"SAME"
-    if (
-        (pointwise or centred)
-        and settings["strides"] == settings["dilations"] == [1, 1, 1, 1]
-        and settings["data_format"] == b"NHWC"
-        and x.shape[-1] == channels_in >= 16  # not grouped, and wide enough to gain
-    ):
-        turned = kernel if height == width == 1 else tf.reverse(kernel, [0, 1])
-        return tf.nn.conv2d(upstream, tf.transpose(turned, [0, 1, 3, 2]), 1, "SAME"), None
+    size, width, channels, _ = kernel.shape
+    same = settings["padding"] == b"SAME"
+    plain = (
+        size == width
+        and x.shape[1:].is_fully_defined()
+        and x.shape[3] == channels  # not grouped
+        and (settings["dilations"], settings["data_format"]) == ([1, 1, 1, 1], b"NHWC")
+        and not settings["explicit_paddings"]
+    )
+    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= 16:
+        if size == 1 or (same and size % 2):
+            return tf.nn.conv2d(upstream, _turned(kernel), 1, "SAME"), None
+    elif plain and settings["strides"] == [1, 2, 2, 1] and channels <= 4:
+        return _through_stride_2(upstream, kernel, x.shape[1:3], same), None
     return tf.raw_ops.Conv2DBackpropInput(
         input_sizes=tf.shape(x), filter=kernel, out_backprop=upstream, **settings
     ), None
+
+
+def _turned(kernel: tf.Tensor) -> tf.Tensor:
+    """Rotated by half a turn, with inputs and outputs swapped."""
+    return tf.transpose(
+        kernel if kernel.shape[0] == 1 else tf.reverse(kernel, [0, 1]), [0, 1, 3, 2]
+    )
+
+
+def _through_stride_2(
+    upstream: tf.Tensor, kernel: tf.Tensor, sides: tf.TensorShape, same: bool
+) -> tf.Tensor:
+    """Each pixel of a 2x2 block meets its own quarter of the kernel, so make those channels."""
+    size, _, channels, filters = kernel.shape
+    half = (size + 1) // 2
+    even = tf.pad(kernel, [[0, 2 * half - size]] * 2 + [[0, 0]] * 2)
+    quarters = tf.transpose(
+        tf.reshape(even, [half, 2, half, 2, channels, filters]), [0, 2, 1, 3, 4, 5]
+    )
+    blocks = tf.nn.conv2d(
+        upstream,
+        _turned(tf.reshape(quarters, [half, half, 4 * channels, filters])),
+        strides=1,
+        padding=[[0, 0], *[[half - 1, half - same]] * 2, [0, 0]],  # "valid" may skip a last row
+    )
+    top, left = (max(size - 2 + side % 2, 0) // 2 if same else 0 for side in sides)
+    return tf.nn.depth_to_space(blocks, 2)[:, top : top + sides[0], left : left + sides[1]]

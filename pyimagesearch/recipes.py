@@ -17,6 +17,7 @@ class Recipe:
     overshoot: float = 1.0  # train at this multiple of eps, for a safety margin at eps itself
     ramp: float = 0.0  # the share of the run over which eps grows from zero
     attack_steps: int = 0
+    sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
 
 
 def recipe_for(defense: str, eps: float) -> Recipe:
@@ -25,9 +26,9 @@ def recipe_for(defense: str, eps: float) -> Recipe:
     if defense == "pgd" and eps <= 0.15:
         return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
     if defense == "pgd":
-        return Recipe("large", 14, 3e-3, overshoot=1.2, ramp=0.2, attack_steps=7)
+        return Recipe("large", 12, 3e-3, overshoot=1.2, ramp=0.2, attack_steps=5)
     if defense == "ibp":
-        return Recipe("large", 30, 3e-3, overshoot=1.2, ramp=0.3)
+        return Recipe("large", 30, 4e-3, overshoot=1.1, ramp=0.3, sparsity=1.5e-5)
     raise InputError(f"unknown defense {defense!r}; use mixed, pgd or ibp")
 
 

@@ -1,6 +1,7 @@
 """The networks that the training script builds."""
 
 import keras
+import numpy as np
 from keras import layers
 
 
@@ -53,3 +54,20 @@ class LargeCNN:
             layers.Dense(classes, activation="softmax"),
         ]
         return keras.Sequential(stack, name="large_cnn")
+
+
+def start_sparse(model: keras.Sequential) -> None:
+    """Redraw a new network's weights for interval training, which otherwise kills most units.
+
+    An interval grows with the sum of a unit's absolute weights, so each unit starts with a few
+    large ones; and a positive offset starts it switched on.
+    """
+    for layer in model.layers[:-1]:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.beta.assign(np.full(layer.beta.shape, 0.5))
+        elif hasattr(layer, "kernel"):
+            draws = (
+                np.random.normal(size=(np.prod(layer.kernel.shape[:-1]), layer.kernel.shape[-1]))
+                ** 5
+            )
+            layer.kernel.assign((draws / np.linalg.norm(draws, axis=0)).reshape(layer.kernel.shape))

@@ -71,11 +71,15 @@ class Trainer(keras.Model):
         # Past one half, every image can be turned into plain grey.
         self.final_eps = max(eps, min(eps * recipe.overshoot, 0.45))
         self.ramp_steps = max(recipe.ramp * steps, 1)
+        self.sparsity = recipe.sparsity
         self.built = True
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
             return self.logits(inputs)
+        kernels = [x for x in self.network.trainable_weights if x.name == "kernel"]
+        if self.sparsity and kernels:
+            self.add_loss(self.sparsity * sum(tf.reduce_sum(tf.abs(x)) for x in kernels))
         done = tf.cast(self.optimizer.iterations, tf.float32) + 1
         # Very flat at first: an untrained network widens an interval many thousand times.
         share = tf.sin(math.pi / 2 * tf.minimum(done / self.ramp_steps, 1)) ** 4

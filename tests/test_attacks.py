@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import linear_model
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers
 
@@ -99,27 +99,17 @@ def test_bad_inputs(digit_classifier, digits):
             pgd(digit_classifier, *arguments)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"kernel_size": 1},
-        {"kernel_size": (3, 5), "padding": "same"},
-        {"kernel_size": 2, "padding": "same"},
-        {"kernel_size": 3, "strides": 2},
-        {"kernel_size": 3, "padding": "same", "dilation_rate": 2},
-    ],
+@settings(max_examples=80)
+@given(
+    shape=st.tuples(st.integers(7, 10), st.integers(7, 10), st.sampled_from([1, 3, 16])),
+    size=st.integers(1, 7),
+    stride=st.integers(1, 2),
+    padding=st.sampled_from(["same", "valid"]),
 )
-def test_the_fast_gradient_is_tensorflows(options):
-    model = keras.Sequential(
-        [
-            keras.Input((9, 9, 3)),
-            layers.Conv2D(16, 1),
-            layers.Conv2D(4, **options),
-            layers.Flatten(),
-            layers.Dense(3),
-        ]
-    )
-    x, goals = tf.random.uniform((2, 9, 9, 3)), (np.int32([0, 1]), np.int32([-1, 2]))
+def test_the_fast_gradient_is_tensorflows(shape, size, stride, padding):
+    convolution = layers.Conv2D(4, size, stride, padding)
+    model = keras.Sequential([keras.Input(shape), convolution, layers.Flatten(), layers.Dense(3)])
+    x, goals = tf.random.uniform((2, *shape)), (np.int32([0, 1]), np.int32([-1, 2]))
     with tf.GradientTape() as tape:
         tape.watch(x)
         loss = losses.margin(model(x), *goals)

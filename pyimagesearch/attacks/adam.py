@@ -12,7 +12,7 @@ from .goals import lead
 from .loop import Found, State, search
 
 # Short memories suit an attack that is over in a dozen steps.
-_BETA1, _BETA2 = 0.5, 0.9
+_BETA1, _BETA2 = 0.3, 0.5
 
 
 def adam(
@@ -56,7 +56,7 @@ def adam(
         mean = _BETA1 * state["mean"] + (1 - _BETA1) * gradient
         square = _BETA2 * state["square"] + (1 - _BETA2) * gradient**2
         unbiased = (1 - _BETA2 ** (index + 1)) ** 0.5 / (1 - _BETA1 ** (index + 1))
-        rate = _rate(eps, index)
+        rate = eps * (0.85 / (1 + index / 7) + 0.03)  # it falls, so that a hard photo settles
         delta = state["x"] + rate * unbiased * mean / (np.sqrt(square) + 1e-20)
         return {
             "x": delta.clip(-eps, eps),
@@ -68,11 +68,6 @@ def adam(
     zeros = np.zeros((len(canvases), *canvases[0].shape), np.float32)
     first = {"x": zeros if start is None else start, "mean": zeros, "square": zeros}
     return search(first | {"step": np.zeros(len(zeros), int)}, measure, step, steps)
-
-
-def _rate(eps: np.ndarray, index: int) -> np.ndarray:
-    """In levels. It falls over time, so that a hard photo settles."""
-    return np.maximum(eps * 0.4, 0.6) / (1 + index / 30)
 
 
 def _lead_in_confidence(
