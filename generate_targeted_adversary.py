@@ -97,38 +97,32 @@ def print_step(step: int, losses: np.ndarray) -> None:
 
 def parse(arguments: cli.Arguments) -> Namespace:
     parser = cli.Parser(__doc__)
-    add, goal = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
+    add, on = parser.add, {"action": "store_true"}
+    add("-i --input PATH", "photos, or folders of them", type=Path, nargs="+", required=True)
+    add("-o --output PATH", "a .png or .jpg file; for several photos, a folder", required=True)
+    add("-c --class-idx CLASS", "the photo's class (the model's answer)")
+    add("-t --target-class-idx CLASS", "the class to reach: an index or a name")
+    add("--untargeted", "any wrong class will do", **on)
+    add("--eps E", "the largest change, as a share of the range (2/255)", type=cli.fraction)
+    add("--steps N", "give up after this many (500)", type=cli.whole_number(0), default=500)
+    add("--confidence P", "stop once the model is this sure (0.99)", type=float, default=0.99)
+    add("--smallest", "find the fewest levels that reach the goal, up to any --eps", **on)
+    add("--keep-size", "keep the photo's size, and survive five usual resizers", **on)
     add(
-        "-i",
-        "--input",
-        type=Path,
-        nargs="+",
-        required=True,
-        metavar="PATH",
-        help="photos, or folders",
-    )
-    add("-o", "--output", required=True, metavar="PATH", help="a file; for many photos, a folder")
-    add("-c", "--class-idx", metavar="CLASS", help="the photo's class (the model's answer)")
-    goal("-t", "--target-class-idx", metavar="CLASS", help="the class to reach: an index or a name")
-    goal("--untargeted", action="store_true", help="any wrong class will do")
-    add("--eps", type=cli.fraction, help="the largest change, as a share of 0-255 (2/255)")
-    add("--steps", type=cli.whole_number(0), default=500, help="give up after this many (500)")
-    add("--confidence", type=float, default=0.99, help="stop when the model is this sure (0.99)")
-    add("--smallest", action="store_true", help="find the fewest levels that do it, up to --eps")
-    add("--keep-size", action="store_true", help="keep the photo's size, and survive five resizers")
-    add(
-        "--jpeg-quality",
+        "--jpeg-quality Q",
+        "survive JPEG at this quality (95 for .jpg)",
         type=cli.whole_number(1, 100),
-        metavar="Q",
-        help="survive this JPEG quality",
     )
-    add("--mask", type=Path, metavar="FILE", help="a picture, white where pixels may change")
-    add("--figure", type=Path, metavar="FILE", help="save original, change and result side by side")
-    add("--show", action="store_true", help="open that picture")
-    parser.add_model_arguments(photos=True)
-    parser.add_json_argument()
-    parser.add_seed_argument("has no effect: this attack draws no random numbers")
-    return parser.parse_args(arguments)
+    add("--mask FILE", "a picture that is white where pixels may change", type=cli.existing)
+    add("--figure FILE", "save original, change and result side by side", type=Path)
+    add("--show", "open that picture", **on)
+    add("--json FILE", "save the results", type=Path)
+    add("--seed N", "changes nothing: this attack draws no random numbers", type=int)
+    parser.add_model(photos=True)
+    args = parser.parse_args(arguments)
+    if args.untargeted == (args.target_class_idx is not None):
+        parser.error("give either -t CLASS or --untargeted")
+    return args
 
 
 def plan_outputs(args: Namespace) -> dict[Path, Path]:
@@ -183,13 +177,18 @@ def main(arguments: cli.Arguments) -> int:
 
     records: dict[Path, dict] = {}
     drawn: list[Adversary] = []
-    bar = tqdm(total=len(outputs), unit="photo", disable=args.quiet or not many, leave=False)
+    bar = tqdm(
+        total=len(outputs),
+        unit="photo",
+        disable=None if many and not args.quiet else True,
+        leave=False,
+    )
 
     def read(path: Path) -> Photo:
         photo = only or read_photo(path)
         check_encodable(photo, settings.suffix)
-        canvas_for(photo.pixels, classifier.photo_shape, settings)  # does the mask suit it?
-        return photo
+        canvas = canvas_for(photo.pixels, classifier.photo_shape, settings)  # checks the mask
+        return photo if args.mask else Photo(canvas.base, photo.profile)  # small, if it may be
 
     def skip(path: Path, error: InputError) -> None:
         records[path] = {"success": False, "error": str(error)}
@@ -198,6 +197,7 @@ def main(arguments: cli.Arguments) -> int:
         bar.update()
 
     cli.info("generating perturbation...", args.quiet)
+    kind = "untargeted" if args.untargeted else "targeted"
     on_step = None if many or args.quiet else print_step
     for group in groups(outputs, read, skip):
         photos = list(group.values())
@@ -206,7 +206,7 @@ def main(arguments: cli.Arguments) -> int:
         )
         bar.clear()
         for path, result in zip(group, results, strict=True):
-            cli.info("creating targeted adversarial example...", args.quiet or many)
+            cli.info(f"creating {kind} adversarial example...", args.quiet or many)
             if result.success:
                 outputs[path].parent.mkdir(exist_ok=True)
                 result.save(outputs[path])

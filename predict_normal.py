@@ -19,19 +19,10 @@ __all__ = ["main", "preprocess_image"]
 
 def parse(arguments: cli.Arguments) -> Namespace:
     parser = cli.Parser(__doc__)
-    add = parser.add_argument
-    add(
-        "-i",
-        "--image",
-        type=Path,
-        nargs="+",
-        required=True,
-        metavar="PATH",
-        help="photos, or folders",
-    )
-    add("--top", type=cli.whole_number(1), default=3, metavar="N", help="classes to list (3)")
-    parser.add_model_arguments(photos=True)
-    parser.add_json_argument()
+    parser.add("-i --image PATH", "photos, or folders of them", type=Path, nargs="+", required=True)
+    parser.add("--top N", "how many classes to list (3)", type=cli.whole_number(1), default=3)
+    parser.add("--json FILE", "save the predictions", type=Path)
+    parser.add_model(photos=True)
     return parser.parse_args(arguments)
 
 

@@ -12,29 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyimagesearch import cli, runs
+from pyimagesearch import cli
 from pyimagesearch.budget import Budget, describe
 from pyimagesearch.datasets import load_data
 from pyimagesearch.errors import InputError
-from pyimagesearch.files import atomic, write_json
-from pyimagesearch.recipes import DEFENSES, recipe_for
+from pyimagesearch.files import write_json
 from pyimagesearch.splits import Split
+from pyimagesearch.training import runs
+from pyimagesearch.training.recipes import DEFENSES, recipe_for
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is needed
     import keras
 
-    from pyimagesearch.checkpoints import History
-
-DEFAULTS: dict[str, Any] = {
-    "defense": ["finetune", "pgd"],
-    "eps": 0.1,
-    "epochs": None,
-    "arch": None,
-    "data": None,
-    "image_size": None,
-    "finetune_split": "train",
-    "seed": 0,
-}
+    from pyimagesearch.training.checkpoints import History
 
 
 class Run:
@@ -77,7 +67,7 @@ class Run:
         save_model(model, self.args.output_dir / f"{name}.keras")
 
     def show_score(self, heading: str, model: "keras.Model", split: Split) -> None:
-        from pyimagesearch.scoreboard import loss_and_accuracy
+        from pyimagesearch.training.scoreboard import loss_and_accuracy
 
         loss, accuracy = loss_and_accuracy(model, split)
         self.tutorial[heading] = {"loss": loss, "accuracy": accuracy}
@@ -136,9 +126,8 @@ def train_defended(run: Run, name: str) -> None:
 
     eps = run.args.eps
     run.info(f"training with the {name} defense at eps {describe(eps)}...")
-    model = run.new_network(
-        recipe_for(name, eps).arch, run.models["undefended"] if name == "mixed" else None
-    )
+    start_from = run.models["undefended"] if name == "mixed" else None
+    model = run.new_network(recipe_for(name, eps).arch, start_from)
     if name == "ibp":
         start_sparse(model)
     options = run.options(name)
@@ -146,16 +135,16 @@ def train_defended(run: Run, name: str) -> None:
         model, run.train, name, eps=eps, input_range=(0, 1), epochs=run.args.epochs, **options
     )
     if history.collapsed:
-        kept = (
-            f"epoch {history.best_epoch} is kept" if history.best_epoch else "try a smaller --eps"
-        )
+        best = history.best_epoch
+        kept = f"epoch {best} is kept" if best else "try more --epochs or a smaller --eps"
         cli.info(f"note: {name} training collapsed in epoch {history.collapsed[0]}; {kept}")
     run.keep(name, model, history)
 
 
 def close(run: Run) -> None:
-    """Attack every model afresh, print the table, and save the report."""
-    from pyimagesearch import scoreboard
+    """Attack every model afresh, print the table, and save the report and pictures."""
+    from pyimagesearch.figures import draw_training
+    from pyimagesearch.training import scoreboard
 
     args, undefended = run.args, run.models["undefended"]
     run.info("attacking each model afresh...")
@@ -170,7 +159,7 @@ def close(run: Run) -> None:
 
     report = {
         "format": runs.FORMAT,
-        "settings": {name: getattr(args, name) for name in DEFAULTS},
+        "settings": {name: getattr(args, name) for name in runs.DEFAULTS},
         "test_images": len(run.test),
         "tutorial": run.tutorial,
         "table": scores,
@@ -178,112 +167,55 @@ def close(run: Run) -> None:
         "training": {name: asdict(history) for name, history in run.histories.items()},
     }
     write_json(args.output_dir / "report.json", report)
+    draw_training(args.output_dir / "training.png", {n: h.epochs for n, h in run.histories.items()})
+    scoreboard.draw(args.output_dir / "examples.png", run.models, run.test, args.eps, run.names)
 
 
-def draw(run: Run) -> None:
-    from pyimagesearch import attacks, figures
-    from pyimagesearch.classifier import Classifier
-
-    folder = run.args.output_dir
-    figures.draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
-
-    clean, labels = next(run.test.first(10).chunks())
-    judges = {name: Classifier(model, (0, 1)) for name, model in run.models.items()}
-    old = attacks.fgsm(judges["undefended"], clean, labels, run.args.eps).images
-    shown = [("undefended", "clean", clean)]
-    for name, judge in judges.items():
-        fresh = attacks.pgd(judge, clean, labels, run.args.eps).images
-        shown += [(name, "old FGSM", old), (name, "fresh PGD", fresh)]
-    rows = {
-        f"{name}\n{attack}": figures.captioned(x, judges[name].predict(x), labels, run.names)
-        for name, attack, x in shown
-    }
-    figures.draw_grid(folder / "examples.png", rows)
-
-
-def parse(arguments: cli.Arguments) -> tuple[Namespace, dict]:
-    """The settings, and those that an interrupted run stored."""
+def parse(arguments: cli.Arguments) -> Namespace:
     parser = cli.Parser(__doc__)
-    add = parser.add_argument
-    add(
-        "--defense",
-        nargs="+",
-        choices=DEFENSES,
-        metavar="NAME",
-        help=f"{' '.join(DEFENSES)} (finetune pgd)",
-    )
-    add("--eps", type=cli.fraction, help="the change to resist, such as 0.3 or 8/255 (0.1)")
-    add(
-        "--epochs",
-        type=cli.whole_number(1),
-        metavar="N",
-        help="for each model; fine-tuning takes half",
-    )
-    add("--arch", choices=("simple", "large"), help="the network (chosen by defense and eps)")
-    parser.add_data_argument()
-    add(
-        "--image-size", type=cli.whole_number(4, 512), metavar="N", help="read class folders at NxN"
-    )
-    add(
-        "--finetune-split",
-        choices=("train", "test"),
-        help="test repeats the tutorial's leak (train)",
-    )
-    add(
-        "--output-dir",
-        type=Path,
-        default=Path("output"),
-        metavar="DIR",
-        help="for models and report (output)",
-    )
-    add("--resume", action="store_true", help="go on with the run in that folder")
-    parser.add_seed_argument("the same seed repeats a run (0)", default=None)
+    add = parser.add
+    add("--defense NAME", f"from {' '.join(DEFENSES)} (finetune pgd)", nargs="+", choices=DEFENSES)
+    add("--eps E", "the change to resist, such as 0.3 or 8/255 (0.1)", type=cli.fraction)
+    add("--epochs N", "for each model; fine-tuning takes half", type=cli.whole_number(1))
+    add("--arch", "the network (chosen by defense and eps)", choices=("simple", "large"))
+    parser.add_data()
+    add("--image-size N", "read class folders at NxN", type=cli.whole_number(4, 512))
+    add("--finetune-split", "test repeats the tutorial's leak (train)", choices=("train", "test"))
+    add("--output-dir DIR", "for models and report (output)", type=Path, default=Path("output"))
+    add("--resume", "go on with the run in that folder", action="store_true")
+    add("--seed N", "the same seed repeats a run (0)", type=cli.whole_number(0))
     args = parser.parse_args(arguments)
     args.data = args.data and str(args.data.resolve())
     args.defense = args.defense and [name for name in DEFENSES if name in args.defense]
-
-    earlier = runs.earlier_settings(args.output_dir, args.resume)
-    for name, default in DEFAULTS.items():
-        if getattr(args, name) is None:
-            setattr(args, name, earlier.get(name, default))
-        elif earlier and name not in ("data", "defense") and getattr(args, name) != earlier[name]:
-            flag = "--" + name.replace("_", "-")
-            raise InputError(
-                f"the run to resume has {flag} {earlier[name] or default}; leave {flag} out"
-            )
+    vars(args).update(runs.settle(vars(args), args.output_dir, args.resume))
     Budget(args.eps)
-    return args, earlier
+    return args
 
 
 @cli.command
 def main(arguments: cli.Arguments) -> int:
-    args, earlier = parse(arguments)
+    args = parse(arguments)
 
     cli.info(f"loading {args.data or 'MNIST'} dataset...", args.quiet)
     data = load_data(args.data, shape=(args.image_size, args.image_size, None))
     run = Run(args, *data.for_training())
     check_data(run)
-    fingerprint = (data.train or data.test).fingerprint()
-    if earlier.get("fingerprint", fingerprint) != fingerprint:
-        raise InputError("the run to resume had other data; give that, or another --output-dir")
     if args.data:
         run.info(f"{run.train.describe()} in {len(run.names)} classes; {len(run.test)} to test on")
 
-    settings = {name: getattr(args, name) for name in DEFAULTS}
-    runs.store_settings(args.output_dir, settings | {"fingerprint": fingerprint})
-    if run.train.names:
-        with atomic(args.output_dir / "classes.txt") as draft:
-            draft.write_text("\n".join(run.names) + "\n", encoding="utf-8")
+    runs.begin(args.output_dir, vars(args), data.train or data.test)
 
     cli.start_tensorflow()
     try:
         train_undefended(run)
         for name in args.defense:
-            fine_tune(run) if name == "finetune" else train_defended(run, name)
+            if name == "finetune":
+                fine_tune(run)
+            else:
+                train_defended(run, name)
         close(run)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("interrupted; run it again with --resume to go on") from None
-    draw(run)
     run.info(f"models, report.json and pictures are in {args.output_dir}")
     return 0
 

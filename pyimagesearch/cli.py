@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from PIL import Image, ImageShow
 
@@ -26,36 +26,40 @@ Arguments = Sequence[str] | None
 
 
 class Parser(argparse.ArgumentParser):
-    """Reports a bad argument in one line, like any other bad input."""
+    """Takes an argument a line, and reports a bad one in a line, like any other bad input."""
 
     def __init__(self, description: str | None) -> None:
         super().__init__(description=description, formatter_class=argparse.RawTextHelpFormatter)
-        self.add_argument("--quiet", action="store_true", help="print only results and errors")
+        self.add("--quiet", "print only results and errors", action="store_true")
+
+    def add(self, usage: str, help: str, **options: Any) -> None:
+        """`usage` is as `--help` shows it: "-i --input PATH", or "--input-range LO HI"."""
+        flags = [word for word in usage.split() if word.startswith("-")]
+        if values := usage.split()[len(flags) :]:
+            options["metavar"] = tuple(values) if len(values) > 1 else values[0]
+        self.add_argument(*flags, help=help, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")
 
-    def add_model_arguments(self, *, photos: bool) -> None:
+    def add_model(self, *, photos: bool) -> None:
         if photos:
             help = "resnet50 (default), its .safetensors file, keras, or a .keras or .h5 model"
-            self.add_argument("--model", default="resnet50", metavar="NAME_OR_FILE", help=help)
+            self.add("--model NAME_OR_FILE", help, default="resnet50")
         else:
-            help = "a .keras or .h5 model"
-            self.add_argument("--model", type=Path, required=True, metavar="FILE", help=help)
-        help = "what your model takes for black and white, such as 0 1 or 0 255"
-        self.add_argument("--input-range", type=float, nargs=2, metavar=("LO", "HI"), help=help)
-        help = "your model's class names, one a line, in the order of its outputs"
-        self.add_argument("--classes", type=Path, metavar="FILE", help=help)
+            self.add("--model FILE", "a .keras or .h5 model", type=existing, required=True)
+        self.add("--input-range LO HI", "your model's black and white", type=float, nargs=2)
+        self.add("--classes FILE", "your model's class names, one a line, in order", type=existing)
 
-    def add_data_argument(self) -> None:
+    def add_data(self) -> None:
         help = "an .npz file, a folder of IDX files, or a folder of class folders (MNIST)"
-        self.add_argument("--data", type=Path, metavar="PATH", help=help)
+        self.add("--data PATH", help, type=existing)
 
-    def add_json_argument(self) -> None:
-        self.add_argument("--json", type=Path, metavar="FILE", help="save the results as JSON")
 
-    def add_seed_argument(self, help: str, default: int | None = 0) -> None:
-        self.add_argument("--seed", type=whole_number(0), default=default, metavar="N", help=help)
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"there is no file or folder {text}")
+    return Path(text)
 
 
 def fraction(text: str) -> float:

@@ -9,19 +9,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from . import fused
 from .attacks import pgd
 from .attacks.goals import check_classes
 from .bounds import is_provable, proved
 from .budget import Budget
-from .checkpoints import History, Supervisor
 from .classifier import Classifier
 from .errors import InputError
-from .feeding import Data, batches, training_and_validation
 from .files import PathLike
-from .recipes import Recipe, enough_epochs, recipe_for
 from .splits import Split
-from .trainers import OBJECTIVES, Trainer
+from .training import fused
+from .training.checkpoints import History, Supervisor
+from .training.feeding import Data, batches, training_and_validation
+from .training.recipes import Recipe, enough_epochs, recipe_for
+from .training.trainers import OBJECTIVES, Trainer
 
 
 def defend(

@@ -13,10 +13,10 @@ from . import cli
 from .budget import NORMS, Budget, describe
 from .datasets import load_data
 from .errors import InputError
+from .evaluation.report import ATTACKS, Report
 from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
-from .report import ATTACKS, Report
-from .runs import trained_on
 from .splits import Split
+from .training.runs import trained_on
 from .utils import names_for
 
 if TYPE_CHECKING:
@@ -25,19 +25,19 @@ if TYPE_CHECKING:
 
 def parse(arguments: cli.Arguments) -> Namespace:
     parser = cli.Parser(__doc__)
-    add = parser.add_argument
-    parser.add_model_arguments(photos=False)
-    parser.add_data_argument()
-    add("--eps", type=cli.fraction, nargs="+", metavar="E", help="such as 0.1 or 8/255 (0.1)")
-    add("--norm", choices=NORMS, default="linf", help="how a change is measured (linf)")
-    add("--attacks", nargs="+", choices=ATTACKS, metavar="NAME", help=f"{' '.join(ATTACKS)} (all)")
-    add("--limit", type=cli.whole_number(1), metavar="N", help="use only N test images")
-    add("--source-model", type=Path, metavar="FILE", help="make the examples on this model instead")
-    add("--source-input-range", type=float, nargs=2, metavar=("LO", "HI"), help="if it differs")
-    add("--save-adversarial", type=Path, metavar="FILE.npz", help="save the last eps's examples")
-    add("--figure", type=Path, metavar="FILE", help="draw the accuracy curve and some examples")
-    parser.add_json_argument()
-    parser.add_seed_argument("for random starts and samples (0)")
+    add = parser.add
+    parser.add_model(photos=False)
+    parser.add_data()
+    add("--eps E", "one or more, such as 0.1 or 8/255 (0.1)", type=cli.fraction, nargs="+")
+    add("--norm", "how a change is measured (linf)", choices=NORMS, default="linf")
+    add("--attacks NAME", f"from {' '.join(ATTACKS)} (all)", nargs="+", choices=ATTACKS)
+    add("--limit N", "use only N test images", type=cli.whole_number(1))
+    add("--source-model FILE", "make the examples on this model instead", type=cli.existing)
+    add("--source-input-range LO HI", "if it differs from --input-range", type=float, nargs=2)
+    add("--save-adversarial FILE.npz", "save the examples for the last eps", type=Path)
+    add("--figure FILE", "draw the accuracy curve and some examples", type=Path)
+    add("--json FILE", "save the results", type=Path)
+    add("--seed N", "for random starts and samples (0)", type=cli.whole_number(0), default=0)
     args = parser.parse_args(arguments)
 
     if args.norm == "l2" and not args.eps:

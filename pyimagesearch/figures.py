@@ -27,7 +27,7 @@ def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
         figure = Figure((width, height), dpi=100, layout="constrained")
         yield figure
         with atomic(path) as draft:
-            figure.savefig(draft)
+            figure.savefig(draft, bbox_inches="tight")
 
 
 def _show(

@@ -1,19 +1,17 @@
 """Photos in, verified adversarial files out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .adversary import Adversary, Settings, Verdict
-from .attacks.adam import adam
+from .attacks.adam import OnStep, adam
 from .canvas import Canvas, canvas_for
 from .classifier import Classifier
 from .errors import InputError
 from .images import JPEG_SUFFIXES, Photo, encode, fit, read_photo
 from .losses import NO_TARGET
-
-OnStep = Callable[[int, np.ndarray], None]
 
 
 def attack_photos(
@@ -34,8 +32,7 @@ def attack_photos(
     if not checked:
         return []
     canvases = [canvas_for(photo.pixels, classifier.photo_shape, settings) for photo in checked]
-    views = np.stack([fit(canvas.base, canvas.shape) for canvas in canvases])
-    before = _verdicts(classifier.probabilities(views / np.float32(255)))
+    before = _verdicts(classifier, [fit(canvas.base, canvas.shape) for canvas in canvases])
     labels = np.array([verdict.label if source is None else source for verdict in before])
     wanted = np.ravel(NO_TARGET if target is None else target)
     if wanted.dtype.kind not in "iu" or len(wanted) not in (1, len(checked)):
@@ -45,14 +42,29 @@ def attack_photos(
     targets = np.broadcast_to(wanted, len(checked))
 
     deltas, levels = _search(classifier, canvases, labels, targets, settings, on_step)
+
+    # The verdict is the unmodified model's, on the file as any reader would decode it.
+    painted = (canvas.paint(delta) for canvas, delta in zip(canvases, deltas, strict=True))
+    files = [
+        encode(Photo(pixels, photo.profile), settings.suffix, settings.jpeg_quality)
+        for pixels, photo in zip(painted, checked, strict=True)
+    ]
+    images = [read_photo(file).pixels for file in files]
+    if settings.suffix in JPEG_SUFFIXES:  # the round trip has just happened
+        canvases = [replace(canvas, qualities=(None,)) for canvas in canvases]
+    views = [canvas.named_views(image) for canvas, image in zip(canvases, images, strict=True)]
+    after = iter(_verdicts(classifier, [view for named in views for view in named.values()]))
     return [
         Adversary(
+            original=canvas.base,
+            image=images[row][..., : canvas.base.shape[2]],
+            file=files[row],
             before=before[row],
+            verdicts={name: next(after) for name in views[row]},
             source=int(labels[row]),
             target=None if target is None else int(targets[row]),
             levels=int(levels[row]),
             settings=settings,
-            **_saved_and_read_back(classifier, canvas, deltas[row], checked[row].profile, settings),
         )
         for row, canvas in enumerate(canvases)
     ]
@@ -95,30 +107,8 @@ def _search(
     return deltas, np.minimum(enough, ceiling) * needed
 
 
-def _saved_and_read_back(
-    classifier: Classifier,
-    canvas: Canvas,
-    delta: np.ndarray,
-    profile: bytes | None,
-    settings: Settings,
-) -> dict:
-    """Encode the result, decode it as any file is decoded, and ask the unmodified model."""
-    painted = canvas.paint(delta)
-    file = encode(Photo(painted, profile), settings.suffix, settings.jpeg_quality)
-    image = read_photo(file).pixels
-    if settings.suffix in JPEG_SUFFIXES:
-        canvas = replace(canvas, qualities=(None,))  # the round trip has just happened
-    views = canvas.named_views(image)
-    probabilities = classifier.probabilities(np.stack(list(views.values())) / np.float32(255))
-    return {
-        "original": canvas.base,
-        "image": image[..., : painted.shape[2]],
-        "file": file,
-        "verdicts": dict(zip(views, _verdicts(probabilities), strict=True)),
-    }
-
-
-def _verdicts(probabilities: np.ndarray) -> list[Verdict]:
+def _verdicts(classifier: Classifier, views: list[np.ndarray]) -> list[Verdict]:
+    probabilities = classifier.probabilities(np.stack(views) / np.float32(255))
     return [Verdict(int(row.argmax()), float(row.max())) for row in probabilities]
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from . import trust
 from .bounds import is_provable, proved
 from .budget import Budget
-from .cascade import STAGES, Siege
 from .classifier import Classifier
 from .errors import InputError
-from .report import ATTACKS, TRANSFER_ATTACKS, Report, Result
+from .evaluation import trust
+from .evaluation.cascade import STAGES, Siege
+from .evaluation.report import ATTACKS, TRANSFER_ATTACKS, Report, Result
 from .splits import Split, as_split
 
 
@@ -51,7 +51,9 @@ def evaluate(
     work = len(split) * len(budgets) * sum(ATTACKS[name] for name in names)
     layout = "{l_bar}{bar}| {elapsed} so far, about {remaining} left"
 
-    with tqdm(total=work, bar_format=layout, smoothing=0, disable=not progress, leave=False) as bar:
+    with tqdm(
+        total=work, bar_format=layout, smoothing=0, disable=None if progress else True, leave=False
+    ) as bar:
         for images, labels in split.chunks():
             siege = Siege(classifier, source or classifier, images, labels, rng)
             rows = slice(done, done := done + len(labels))

@@ -6,13 +6,13 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
-from pyimagesearch import fused
 from pyimagesearch.attacks import pgd
 from pyimagesearch.bounds import proved
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.defenses import defend
 from pyimagesearch.errors import InputError
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.training import fused
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
 

@@ -11,6 +11,8 @@ from ..losses import NO_TARGET, two_entropies
 from .goals import lead
 from .loop import Found, State, search
 
+OnStep = Callable[[int, np.ndarray], None]  # gets each step's number and losses
+
 # Short memories suit an attack that is over in a dozen steps.
 _BETA1, _BETA2 = 0.3, 0.5
 
@@ -25,12 +27,12 @@ def adam(
     confidence: float = 0.99,
     steps: int = 500,
     start: np.ndarray | None = None,
-    on_step: Callable[[int, np.ndarray], None] | None = None,
+    on_step: OnStep | None = None,
 ) -> Found:
     """Find each photo's delta, of at most `levels` 8-bit levels, that works in all its views.
 
     The views are made from rounded pixels by the real codec and resizers, and the gradient passes
-    straight through them. `on_step` gets each step's number and losses.
+    straight through them.
 
     Kingma and Ba, "Adam" (2015), https://arxiv.org/abs/1412.6980; Athalye et al., "Synthesizing
     Robust Adversarial Examples" (2018), https://arxiv.org/abs/1707.07397, for the views.

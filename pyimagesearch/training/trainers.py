@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .bounds import worst_logits
-from .budget import linf_step
-from .classifier import Classifier
-from .graphs import input_gradient
-from .losses import NO_TARGET, Loss, cross_entropy, squared_error
+from ..bounds import worst_logits
+from ..budget import linf_step
+from ..classifier import Classifier
+from ..graphs import input_gradient
+from ..losses import NO_TARGET, Loss, cross_entropy, squared_error
 from .recipes import Recipe
 
 # (classifier, images, labels, eps, recipe) -> the logits whose cross-entropy is minimised

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from .models import leaf_layers
+from ..models import leaf_layers
 
 
 class Adam(keras.optimizers.Optimizer):

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from . import attacks, losses
-from .attacks.goals import lead
-from .budget import Budget, per_image
-from .classifier import Classifier
+from .. import attacks, losses
+from ..attacks.goals import lead
+from ..budget import Budget, per_image
+from ..classifier import Classifier
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
 

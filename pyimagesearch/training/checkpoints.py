@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from .errors import InputError
-from .files import atomic
+from ..errors import InputError
+from ..files import atomic
 
 FORMAT = 1
 
@@ -79,16 +79,12 @@ class Supervisor(keras.callbacks.Callback):
 
     def _judge(self, epoch: int, logs: dict[str, float]) -> None:
         """A collapse is a NaN, one answer for every image, or the loss of half the robustness."""
-        history = self.history
-        robust = logs.get("val_robust_accuracy", math.nan)
-        best = (
-            history.epochs[history.best_epoch - 1]["val_robust_accuracy"]
-            if history.best_epoch
-            else 0
-        )
-        if math.isnan(robust) or logs["val_classes"] == 1 or robust < best / 2 - 0.05:
+        history, robust = self.history, logs.get("val_robust_accuracy", math.nan)
+        sound = [log for n, log in enumerate(history.epochs, 1) if n not in history.collapsed]
+        peak = max(log.get("val_robust_accuracy", 0) for log in sound)
+        if math.isnan(robust) or logs["val_classes"] == 1 or robust < peak / 2 - 0.05:
             history.collapsed.append(epoch)
-        elif robust >= best:
+        elif robust >= peak - 0.005:  # within the noise of validation, more training is better
             history.best_epoch, self.best_weights = epoch, self.network.get_weights()
 
     def _variables(self, trainer: keras.Model) -> list[keras.Variable]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from .errors import InputError
+from ..errors import InputError
 
 DEFENSES = ("finetune", "mixed", "pgd", "ibp")
 

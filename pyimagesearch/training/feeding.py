@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from .errors import InputError
-from .splits import Split, as_split, from_arrays, is_channels_first, white_level
+from ..errors import InputError
+from ..splits import Split, as_split, from_arrays, is_channels_first, white_level
 
 Data: TypeAlias = Split | tuple[ArrayLike, ArrayLike] | tf.data.Dataset
 

@@ -8,12 +8,12 @@ from collections import Counter
 
 import numpy as np
 
-from .attacks.goals import check_classes
-from .classifier import Classifier
-from .errors import InputError
-from .losses import NO_TARGET, cross_entropy
+from ..attacks.goals import check_classes
+from ..classifier import Classifier
+from ..errors import InputError
+from ..losses import NO_TARGET, cross_entropy
+from ..splits import Split
 from .report import Result
-from .splits import Split
 
 _CLASS_ORDER = (
     "Keras numbers class folders alphabetically (0, 1, 10, 2); "
@@ -32,6 +32,11 @@ def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
         raise InputError(
             "the model's outputs are random, so these attacks would overstate its robustness; "
             "remove what is random at inference, such as Dropout called with training=True"
+        )
+    if np.abs(classifier.outputs(images[:1]) - outputs[:1]).max() > 0.02 * np.abs(outputs).max():
+        raise InputError(
+            "the model's answer for an image depends on the rest of its batch; "
+            "remove any training=True from its BatchNormalization"
         )
     logits, rows = classifier.logits(images), np.arange(len(images))
     shortfall = logits.max(axis=1) - logits[rows, classifier.predict(images)]

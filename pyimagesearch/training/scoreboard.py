@@ -1,15 +1,17 @@
 """The training script's closing table: every model under old and fresh attacks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from .classifier import Classifier
-from .robustness import evaluate
-from .splits import Split
+from .. import attacks
+from ..classifier import Classifier
+from ..figures import captioned, draw_grid
+from ..robustness import evaluate
+from ..splits import Split
 
 SAMPLE = 1000  # images for the full cascade
 COLUMNS = {
@@ -90,3 +92,21 @@ def verdict(scores: Mapping[str, Scores], folder: Path) -> str:
     most = max(row["all_attacks"] for row in scores.values())
     remedy = "a smaller --eps or more data" if {"pgd", "ibp"} & {*scores} else "--defense pgd"
     return f"No model here holds: fresh attacks leave at most {most:.1%} right, so try {remedy}."
+
+
+def draw(
+    path: Path, models: Mapping[str, keras.Model], test: Split, eps: float, names: Sequence[str]
+) -> None:
+    """Ten test images, clean and under the table's attacks, with each model's answers."""
+    clean, labels = next(test.first(10).chunks())
+    judges = {name: Classifier(model, (0, 1)) for name, model in models.items()}
+    old = attacks.fgsm(judges["undefended"], clean, labels, eps).images
+    shown = [("undefended", "clean", clean)]
+    for name, judge in judges.items():
+        fresh = attacks.pgd(judge, clean, labels, eps).images
+        shown += [(name, "old FGSM", old), (name, "fresh PGD", fresh)]
+    rows = {
+        f"{name}\n{attack}": captioned(images, judges[name].predict(images), labels, names)
+        for name, attack, images in shown
+    }
+    draw_grid(path, rows)

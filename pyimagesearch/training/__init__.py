@@ -1,0 +1,1 @@
+"""The parts behind `defenses.py` and the training script."""
