@@ -26,7 +26,7 @@ def recipe_for(defense: str, eps: float) -> Recipe:
     if defense == "pgd" and eps <= 0.15:
         return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
     if defense == "pgd":
-        return Recipe("large", 12, 3e-3, overshoot=1.2, ramp=0.2, attack_steps=5)
+        return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
     if defense == "ibp":
         return Recipe("large", 30, 4e-3, overshoot=1.1, ramp=0.3, sparsity=1.5e-5)
     raise InputError(f"unknown defense {defense!r}; use mixed, pgd or ibp")

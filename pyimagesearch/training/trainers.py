@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -67,23 +68,24 @@ class Trainer(keras.Model):
     ) -> None:
         super().__init__()
         self.network, self.logits = classifier.model, classifier.forward
-        self.objective = lambda x, labels, eps: objective(classifier, x, labels, eps, recipe)
+        self.objective = partial(objective, classifier)
+        self.recipe = recipe
         # Past one half, every image can be turned into plain grey.
         self.final_eps = max(eps, min(eps * recipe.overshoot, 0.45))
         self.ramp_steps = max(recipe.ramp * steps, 1)
-        self.sparsity = recipe.sparsity
         self.built = True
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
             return self.logits(inputs)
         kernels = [x for x in self.network.trainable_weights if x.name == "kernel"]
-        if self.sparsity and kernels:
-            self.add_loss(self.sparsity * sum(tf.reduce_sum(tf.abs(x)) for x in kernels))
+        if self.recipe.sparsity and kernels:
+            self.add_loss(self.recipe.sparsity * sum(tf.reduce_sum(tf.abs(x)) for x in kernels))
         done = tf.cast(self.optimizer.iterations, tf.float32) + 1
         # Very flat at first: an untrained network widens an interval many thousand times.
         share = tf.sin(math.pi / 2 * tf.minimum(done / self.ramp_steps, 1)) ** 4
-        return self.objective(*inputs, share * self.final_eps)
+        images, labels = inputs
+        return self.objective(images, labels, share * self.final_eps, self.recipe)
 
     def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, Any]:
         return super().train_step((data, data[1]))
