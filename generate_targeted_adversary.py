@@ -108,11 +108,7 @@ def parse(arguments: cli.Arguments) -> Namespace:
     add("--confidence P", "stop once the model is this sure (0.99)", type=float, default=0.99)
     add("--smallest", "find the fewest levels that reach the goal, up to any --eps", **on)
     add("--keep-size", "keep the photo's size, and survive five usual resizers", **on)
-    add(
-        "--jpeg-quality Q",
-        "survive JPEG at this quality (95 for .jpg)",
-        type=cli.whole_number(1, 100),
-    )
+    add("--jpeg-quality Q", "survive JPEG at this quality (95 for .jpg)", type=int)
     add("--mask FILE", "a picture that is white where pixels may change", type=cli.existing)
     add("--figure FILE", "save original, change and result side by side", type=Path)
     add("--show", "open that picture", **on)
@@ -138,11 +134,10 @@ def plan_outputs(args: Namespace) -> dict[Path, Path]:
         check_output(output, OUTPUT_SUFFIXES)
         outputs = [output]
     for path, suffixes in ((args.figure, FIGURE_SUFFIXES), (args.json, ())):
-        if path and path.parent != output:  # which is made later
-            check_output(path, suffixes)
-    check_distinct(
-        [*inputs, args.mask, args.model, args.classes], [*outputs, args.figure, args.json]
-    )
+        waits = path and path.parent == output and not output.exists()  # for a folder yet to make
+        check_output(output.with_name(path.name) if waits else path, suffixes)
+    read = [*inputs, args.mask, args.model, args.classes]
+    check_distinct(read, [*outputs, args.figure, args.json])
     return dict(zip(inputs, outputs, strict=True))
 
 
@@ -177,12 +172,8 @@ def main(arguments: cli.Arguments) -> int:
 
     records: dict[Path, dict] = {}
     drawn: list[Adversary] = []
-    bar = tqdm(
-        total=len(outputs),
-        unit="photo",
-        disable=None if many and not args.quiet else True,
-        leave=False,
-    )
+    hidden = args.quiet or not many or None  # None: hidden unless on a terminal
+    bar = tqdm(total=len(outputs), unit="photo", disable=hidden, leave=False)
 
     def read(path: Path) -> Photo:
         photo = only or read_photo(path)
@@ -214,7 +205,8 @@ def main(arguments: cli.Arguments) -> int:
                     drawn = [*drawn, result][:FIGURE_ROWS]
             cli.info("running inference on the adversarial example...", args.quiet or many)
             report(result, path, outputs[path], names, brief=many)
-            records[path] = record(result, outputs[path], names)
+            saved = str(outputs[path]) if result.success else None
+            records[path] = {"output": saved, **result.as_json(names)}
         bar.update(len(group))
     bar.close()
 
@@ -261,23 +253,6 @@ def report(result: Adversary, path: Path, output: Path, names: Sequence[str], br
         cli.info(
             f"{lead_in}note: saved, but short of {settings.confidence:.2%} confidence; {advice}"
         )
-
-
-def record(result: Adversary, output: Path, names: Sequence[str]) -> dict:
-    def named(index: int, confidence: float) -> dict:
-        return {"index": index, "label": names[index], "confidence": confidence}
-
-    return {
-        "output": str(output) if result.success else None,
-        "success": result.success,
-        "confident": result.confident,
-        "target": result.target,
-        **named(result.label, result.confidence),
-        "levels": result.levels,
-        "largest_change": result.largest_change,
-        "before": named(*result.before),
-        "views": {view: named(*verdict) for view, verdict in result.verdicts.items()},
-    }
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What a photo attack is asked for, and what it hands back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -35,11 +36,10 @@ class Settings:
             )
         if not 0 <= self.confidence <= 1:
             raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {self.confidence:g}")
-        if (
-            self.steps < 0
-            or not 1 <= (95 if self.jpeg_quality is None else self.jpeg_quality) <= 100
-        ):
-            raise InputError("steps must be 0 or more, and JPEG quality from 1 to 100")
+        if self.steps < 0:
+            raise InputError(f"steps must be 0 or more, not {self.steps}")
+        if self.jpeg_quality not in (None, *range(1, 101)):
+            raise InputError(f"JPEG quality runs from 1 to 100, not {self.jpeg_quality}")
         if self.suffix not in OUTPUT_SUFFIXES:
             raise InputError(f"the suffix must be one of {', '.join(OUTPUT_SUFFIXES)}")
 
@@ -98,6 +98,21 @@ class Adversary:
     def largest_change(self) -> int:
         """In levels, between the original and the file."""
         return int(cv2.norm(self.original, self.image, cv2.NORM_INF))
+
+    def as_json(self, names: Sequence[str]) -> dict:
+        def named(index: int, confidence: float) -> dict:
+            return {"index": index, "label": names[index], "confidence": confidence}
+
+        return {
+            "success": self.success,
+            "confident": self.confident,
+            "target": self.target,
+            **named(self.label, self.confidence),
+            "levels": self.levels,
+            "largest_change": self.largest_change,
+            "before": named(*self.before),
+            "views": {view: named(*verdict) for view, verdict in self.verdicts.items()},
+        }
 
     def save(self, path: PathLike) -> None:
         wanted = JPEG_SUFFIXES if self.settings.suffix in JPEG_SUFFIXES else [self.settings.suffix]

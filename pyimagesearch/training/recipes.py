@@ -28,7 +28,7 @@ def recipe_for(defense: str, eps: float) -> Recipe:
     if defense == "pgd":
         return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
     if defense == "ibp":
-        return Recipe("large", 30, 4e-3, overshoot=1.1, ramp=0.3, sparsity=1.5e-5)
+        return Recipe("large", 40, 4e-3, overshoot=1.08, ramp=0.35, sparsity=2e-5)
     raise InputError(f"unknown defense {defense!r}; use mixed, pgd or ibp")
 
 

@@ -69,21 +69,21 @@ class Trainer(keras.Model):
         super().__init__()
         self.network, self.logits = classifier.model, classifier.forward
         self.objective = partial(objective, classifier)
-        self.recipe = recipe
+        self.recipe, self.steps = recipe, steps
         # Past one half, every image can be turned into plain grey.
         self.final_eps = max(eps, min(eps * recipe.overshoot, 0.45))
-        self.ramp_steps = max(recipe.ramp * steps, 1)
         self.built = True
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
             return self.logits(inputs)
+        done = tf.cast(self.optimizer.iterations + 1, tf.float32) / self.steps
         kernels = [x for x in self.network.trainable_weights if x.name == "kernel"]
-        if self.recipe.sparsity and kernels:
-            self.add_loss(self.recipe.sparsity * sum(tf.reduce_sum(tf.abs(x)) for x in kernels))
-        done = tf.cast(self.optimizer.iterations, tf.float32) + 1
+        if self.recipe.sparsity and kernels:  # it fades, once it has done its work
+            size = sum(tf.reduce_sum(tf.abs(kernel)) for kernel in kernels)
+            self.add_loss(self.recipe.sparsity * (1 - done) ** 2 * size)
         # Very flat at first: an untrained network widens an interval many thousand times.
-        share = tf.sin(math.pi / 2 * tf.minimum(done / self.ramp_steps, 1)) ** 4
+        share = tf.sin(math.pi / 2 * tf.minimum(done / (self.recipe.ramp + 1e-9), 1)) ** 4
         images, labels = inputs
         return self.objective(images, labels, share * self.final_eps, self.recipe)
 
