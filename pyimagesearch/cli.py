@@ -3,6 +3,7 @@
 import argparse
 import functools
 import gc
+import io
 import os
 import sys
 import tempfile
@@ -85,6 +86,8 @@ def command(main: Callable[[Arguments], int]) -> Callable[..., int]:
 
     @functools.wraps(main)
     def guarded(arguments: Arguments = None) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot show is no error
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return main(arguments)
         except (InputError, OSError) as error:

@@ -64,7 +64,7 @@ def defend(
         rate = keras.optimizers.schedules.CosineDecay(
             0.0, 0.95 * steps, warmup_target=recipe.learning_rate, warmup_steps=0.05 * steps
         )
-        _compile(trainer, rate, from_logits=True)
+        _compile(trainer, fused.Adam(rate), from_logits=True)
     validate = partial(_validate, classifier, held_out, eps, defense)
     with fused.batch_norm(model, memory=100):  # the attack meets the model as it is now
         return _fit(trainer, model, training, epochs, validate, checkpoint, callbacks, verbose)
@@ -83,22 +83,23 @@ def train_plainly(
 ) -> History:
     """The tutorial's `fit`: Adam and batches of 64. `watched` feeds the curves and nothing else."""
     classifier = Classifier(model, (0, 1))
-    _compile(model, learning_rate, from_logits=False)
     validate = partial(_validate, classifier, watched) if watched else dict
     feed = batches(training, 64, seed)
+    # This step is short enough for Python's share of it to matter, so 16 run at a time.
+    _compile(model, fused.Adam(learning_rate), from_logits=False, steps_per_execution=16)
     with fused.batch_norm(model, memory=epochs * len(feed)):
-        return _fit(model, model, feed, epochs, validate, checkpoint, (), verbose)
+        history = _fit(model, model, feed, epochs, validate, checkpoint, (), verbose)
+    # With a stock optimiser, a saved copy opens without this package.
+    _compile(model, keras.optimizers.Adam(learning_rate), from_logits=False)
+    return history
 
 
-def _compile(model: keras.Model, learning_rate: Any, from_logits: bool) -> None:
-    model.compile(
-        fused.Adam(learning_rate),
-        keras.losses.SparseCategoricalCrossentropy(from_logits),
-        metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
-        jit_compile=False,
-        # The plain step is short enough for Python's share of it to matter.
-        steps_per_execution=1 if from_logits else 16,
-    )
+def _compile(
+    model: keras.Model, optimizer: keras.Optimizer, from_logits: bool, **more: Any
+) -> None:
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits)
+    accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+    model.compile(optimizer, loss, metrics=[accuracy], jit_compile=False, **more)
 
 
 def _fit(

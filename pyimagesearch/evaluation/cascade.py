@@ -28,12 +28,12 @@ class Siege:
     budget: Budget = field(default_factory=lambda: Budget(0))
 
     def __post_init__(self) -> None:
-        self.answers = self.classifier.predict(self.clean)
         self.logits = self.classifier.logits(self.clean)
         self.best = self.clean.copy()
         self.lead = lead(self.logits, self.labels, np.full_like(self.labels, losses.NO_TARGET))
-        self.standing = self.answers == self.labels
+        self.standing = self.classifier.predict(self.clean) == self.labels
         self.proved = np.zeros_like(self.standing)
+        self.has_begun = False  # until then, the leads say little about what is close
 
     def open_rows(self) -> np.ndarray:
         """The images that may yet break, the closest first."""
@@ -56,9 +56,7 @@ class Siege:
         found = attack(self.attacked, clean, labels, budget.eps, norm=budget.norm, **options)
 
         # An attack's word is not enough: the unmodified model and the budget decide.
-        claimed = (
-            found.lead > -1e-3 if self.attacked is self.classifier else np.ones(len(rows), bool)
-        )
+        claimed = (found.lead > -1e-3) | (self.attacked is not self.classifier)
         broken = claimed & budget.allows(clean, found.images)
         if broken.any():
             broken[broken] = self.classifier.predict(found.images[broken]) != labels[broken]
@@ -67,6 +65,7 @@ class Siege:
             if leads[index] > self.lead[row := rows[index]]:
                 self.best[row], self.lead[row] = found.images[index], leads[index]
         self.standing[rows[broken]] = False
+        self.has_begun = True
         return leads
 
     def in_waves(self, share: float, work: Callable[[np.ndarray], object]) -> None:
@@ -98,36 +97,37 @@ def _apgd(loss: losses.Loss, siege: Siege) -> None:
 
 
 def _apgd_targeted(siege: Siege) -> None:
-    """A short run at each rival class, then long runs at each image's two most promising."""
+    """A short run at each rival class, then long runs at each image's most promising ones."""
     ranked = np.argsort(-siege.logits, axis=1)
     rivals = ranked[ranked != siege.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
-    aim = partial(siege.run, attacks.apgd, any_wrong=True)
     promise = np.full(rivals.shape, -np.inf)
 
+    def aim(rows: np.ndarray, targets: np.ndarray, steps: int) -> np.ndarray:
+        options = {"targets": targets.ravel(), "any_wrong": True, "loss": losses.dlr}
+        leads = siege.run(attacks.apgd, rows.repeat(targets.shape[1]), steps=steps, **options)
+        return leads.reshape(targets.shape)
+
     def scout(rows: np.ndarray) -> None:
-        leads = aim(
-            rows.repeat(rivals.shape[1]), targets=rivals[rows].ravel(), loss=losses.dlr, steps=10
-        )
-        promise[rows] = leads.reshape(len(rows), -1)
+        promise[rows] = aim(rows, rivals[rows], steps=10)
 
     def press(rows: np.ndarray) -> None:
-        best = np.argsort(-promise[rows], axis=1, kind="stable")[
-            :, [0, 0, min(1, rivals.shape[1] - 1)]
-        ]
-        targets = np.take_along_axis(rivals[rows], best, axis=1)
-        aim(rows.repeat(3), targets=targets.ravel(), loss=losses.dlr, steps=100)
+        order = np.argsort(-promise[rows], axis=1, kind="stable")
+        chosen = np.hstack([order[:, :1], order[:, :2]])  # the best one twice
+        aim(rows, np.take_along_axis(rivals[rows], chosen, axis=1), steps=100)
 
-    siege.in_waves(0.1, scout)
-    siege.in_waves(0.04, press)
+    siege.in_waves(0.15 if siege.has_begun else 1, scout)
+    siege.in_waves(0.05, press)
 
 
 def _square(siege: Siege) -> None:
-    """A short search on every image shows up misleading gradients; close images get a long one."""
+    """A short search on every image shows up misleading gradients; close images get long ones."""
+
+    def refine(rows: np.ndarray) -> None:  # finds the few pixels that a gradient cannot see
+        siege.run(attacks.square, rows, queries=1000, start=siege.best[rows])
+
     siege.run(attacks.square, siege.open_rows(), queries=30)
-    siege.in_waves(
-        0.04, lambda rows: siege.run(attacks.square, rows, queries=1000, start=siege.best[rows])
-    )
-    siege.in_waves(0.03, partial(siege.run, attacks.square, queries=5000))
+    siege.in_waves(0.06, refine)
+    siege.in_waves(0.016, partial(siege.run, attacks.square, queries=5000))
 
 
 STAGES: dict[str, Callable[[Siege], None]] = {

@@ -1,0 +1,68 @@
+"""The manual's snippets and commands, run in a folder that has the files they mention."""
+
+import importlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import PIG, ROOT, write_class_folders
+from PIL import Image
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def commands(page):
+    lines = (line.split("&&")[-1] for block in blocks(page, "bash") for line in block.splitlines())
+    typed = (shlex.split(line, comments=True) for line in lines)
+    ours = (words for words in typed if words[:1] == ["python"] and "/" not in words[1])
+    return [[word for word in words[1:] if word != "-m"] for words in ours]
+
+
+@pytest.fixture
+def readers_files(digit_file, digit_model, digits):
+    for folder in ("output", "photos"):
+        Path(folder).mkdir()
+    for copy in ("pig.jpg", "photos/pig.jpg"):
+        shutil.copy(PIG, copy)
+    for copy in ("output/pgd.keras", "output/undefended.keras"):
+        shutil.copy(digit_file, copy)
+    digit_model.save("mine.keras")
+    write_class_folders("images", digits[0][:100], digits[1][:100], "0123456789")
+    Image.fromarray(np.uint8(digits[0][0, ..., 0] * 255)).save("digit.png")
+    Path("digits.txt").write_text(
+        "zero one two three four five six seven eight nine".replace(" ", "\n")
+    )
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_snippets(page, readers_files, capsys):
+    exec("\n".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
+def test_commands(page, readers_files, run):
+    for script, *arguments in commands(page):
+        module = importlib.import_module(script.removesuffix(".py"))
+        if script.startswith("train"):
+            assert module.parse([*arguments, "--output-dir", "unused"]).defense
+        else:
+            assert run(module.main, *arguments)[0] == 0, arguments
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, _, heading in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text("utf-8"))
+    ):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in file.read_text("utf-8").lower()
