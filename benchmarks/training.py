@@ -28,6 +28,11 @@ def default() -> None:
     train("default", "--defense", "pgd")
 
 
+def together() -> None:
+    """The default defenses and mixed batches, in one closing table."""
+    train("together", "--defense", "finetune", "mixed", "pgd")
+
+
 def wide() -> None:
     """PGD training at eps 0.3."""
     train("wide", "--defense", "pgd", "--eps", 0.3)
@@ -45,4 +50,4 @@ def other_data() -> None:
 
 
 if __name__ == "__main__":
-    run_named(tutorial, default, wide, proved, other_data)
+    run_named(tutorial, default, together, wide, proved, other_data)

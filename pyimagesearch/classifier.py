@@ -85,9 +85,14 @@ class Classifier:
         return (outputs if outputs.shape[1] > 1 else self.logits(images)).argmax(axis=1)
 
     def outputs(self, images: np.ndarray) -> np.ndarray:
-        """What the model itself returns, run eagerly: (n, outputs)."""
+        """What the model itself returns: (n, outputs)."""
+
+        def call(x: tf.Tensor) -> list[tf.Tensor]:
+            return [self._call(x)]
+
         try:
-            return self._batched(lambda x: [self._call(x)], images)[0]
+            few = len(images) < 8  # too few to repay compiling
+            return self._batched(call if few else self._trace("outputs", images, call), images)[0]
         except (ValueError, tf.errors.InvalidArgumentError) as error:
             raise InputError(
                 f"the model cannot classify images of shape {images.shape[1:]}: {first_line(error)}"

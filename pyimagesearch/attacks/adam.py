@@ -58,7 +58,7 @@ def adam(
         mean = _BETA1 * state["mean"] + (1 - _BETA1) * gradient
         square = _BETA2 * state["square"] + (1 - _BETA2) * gradient**2
         unbiased = (1 - _BETA2 ** (index + 1)) ** 0.5 / (1 - _BETA1 ** (index + 1))
-        rate = eps * (0.85 / (1 + index / 7) + 0.03)  # it falls, so that a hard photo settles
+        rate = eps * (0.9 / (1 + index / 3) + 0.2 / (1 + index / 150))  # leap, then settle
         delta = state["x"] + rate * unbiased * mean / (np.sqrt(square) + 1e-20)
         return {
             "x": delta.clip(-eps, eps),
