@@ -9,12 +9,14 @@ from art.defences.trainer import AdversarialTrainerMadryPGD
 from art.estimators.classification import PyTorchClassifier, TensorFlowV2Classifier
 from peers import in_batches, pgd_peers
 from timing import WORK, call, run_named, show
+from tutorial_defense import adversaries
 from twins import to_torch, twin
 
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses import defend
+from pyimagesearch.fgsm import generate_image_adversary
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.training.recipes import Recipe
 from pyimagesearch.zoo import load_classifier
@@ -43,6 +45,25 @@ def attack() -> None:
                 f"{min(times):.2f} s",
                 f"{np.mean(classifier.predict(found) == Y):.1%} right",
             )
+
+
+def tutorial_fgsm() -> None:
+    """`generate_image_adversary` against the tutorial's eager loop."""
+    model, labels = SimpleCNN.build(28, 28, 1, 10), np.eye(10, dtype="f")[Y]
+    first, _ = call(lambda: generate_image_adversary(model, X[:1], labels[0], 0.1))
+    singly, _ = call(
+        lambda: [
+            generate_image_adversary(model, x[None], y, 0.1) for x, y in zip(X, labels, strict=True)
+        ]
+    )
+    at_once, _ = call(lambda: generate_image_adversary(model, X, labels, 0.1))
+    eager, _ = call(lambda: adversaries(model, X, labels))
+    show(
+        f"first call {first:.2f} s",
+        f"1,000 digits singly {singly:.2f} s",
+        f"at once {at_once:.2f} s",
+        f"tutorial {eager:.1f} s",
+    )
 
 
 def epoch() -> None:
@@ -112,4 +133,4 @@ def torch_epoch(
 
 
 if __name__ == "__main__":
-    run_named(attack, epoch)
+    run_named(attack, tutorial_fgsm, epoch)

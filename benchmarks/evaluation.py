@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from inputs import colour_digits
@@ -61,5 +62,17 @@ def colour() -> None:
     compare("colour/pgd.keras", 8 / 255, colour_digits())
 
 
+def folders() -> None:
+    """The tutorial's fine-tuned model on class folders of 1,000 and of 10,000 digits."""
+    test = load_data().test
+    for count in (1000, 10_000):
+        root = WORK / f"folders-{count}"
+        for index, image in enumerate(test.read(np.arange(count))):
+            (folder := root / str(test.labels[index])).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(folder / f"{index}.png"), np.rint(image * 255).astype(np.uint8))
+        flags = ("--model", WORK / "finetune" / "finetune.keras", "--data", root)
+        show(f"{count} images", command("-m", "pyimagesearch.evaluate", *flags))
+
+
 if __name__ == "__main__":
-    run_named(tutorial, default, wide, colour)
+    run_named(tutorial, default, wide, colour, folders)

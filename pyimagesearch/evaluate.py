@@ -65,9 +65,8 @@ def main(arguments: cli.Arguments) -> int:
     classifier, source = Classifier(load_model(args.model), args.input_range), None
     if args.source_model:
         model = load_model(args.source_model)
-        source = Classifier(
-            model, args.source_input_range or recorded_range(model) or args.input_range
-        )
+        source_range = args.source_input_range or recorded_range(model) or args.input_range
+        source = Classifier(model, source_range)
 
     cli.info(f"loading {args.data or 'MNIST'}...", args.quiet)
     data = load_data(args.data, shape=classifier.image_shape, classes=given_names)
@@ -107,10 +106,8 @@ def print_report(report: Report, source: Path | None) -> None:
         cli.info(f"eps {describe(result.eps)}, {report.norm}{made}:")
         for name, accuracy in result.after.items():
             print(f"         after {name:<12}{accuracy:>8.2%}")
-        low, high = result.interval
-        cli.info(
-            f"robust accuracy: {result.robust_accuracy:.2%} (95% interval {low:.1%} to {high:.1%})"
-        )
+        interval = "95% interval {:.1%} to {:.1%}".format(*result.interval)
+        cli.info(f"robust accuracy: {result.robust_accuracy:.2%} ({interval})")
         if result.proved_accuracy is not None:
             cli.info(f"proved accuracy: {result.proved_accuracy:.2%}")
     for warning in report.warnings:
@@ -130,13 +127,9 @@ def draw(
     samples = {}
     if report.samples:
         clean, labels = next(test.select(np.array([*report.samples])).chunks())
-        rows = {
-            "clean": clean,
-            f"eps {report.results[-1].eps:.3g}": np.stack([*report.samples.values()]),
-        }
-        samples = {
-            title: captioned(x, classifier.predict(x), labels, names) for title, x in rows.items()
-        }
+        found = np.stack([*report.samples.values()])
+        for title, images in (("clean", clean), (f"eps {report.results[-1].eps:.3g}", found)):
+            samples[title] = captioned(images, classifier.predict(images), labels, names)
     draw_robustness(path, curves, report.norm, samples)
 
 

@@ -50,10 +50,9 @@ def evaluate(
     samples: dict[int, np.ndarray] = {}
     work = len(split) * len(budgets) * sum(ATTACKS[name] for name in names)
     layout = "{l_bar}{bar}| {elapsed} so far, about {remaining} left"
+    hidden = not progress or None  # None: hidden unless on a terminal
 
-    with tqdm(
-        total=work, bar_format=layout, smoothing=0, disable=None if progress else True, leave=False
-    ) as bar:
+    with tqdm(total=work, bar_format=layout, smoothing=0, disable=hidden, leave=False) as bar:
         for images, labels in split.chunks():
             siege = Siege(classifier, source or classifier, images, labels, rng)
             rows = slice(done, done := done + len(labels))

@@ -1,5 +1,6 @@
 """The attack tutorial's loop: Adam changes a photo until the model is sure of the wrong class."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -37,8 +38,10 @@ def adam(
     Kingma and Ba, "Adam" (2015), https://arxiv.org/abs/1412.6980; Athalye et al., "Synthesizing
     Robust Adversarial Examples" (2018), https://arxiv.org/abs/1707.07397, for the views.
     """
+    counter = itertools.count()
 
     def measure(state: State) -> State:
+        """Paint each delta, state["x"], on its photo, and ask the model."""
         going = [canvases[row] for row in state["row"]]
         views = np.stack([c.views(delta) for c, delta in zip(going, state["x"], strict=True)])
         photos, copies, *shape = views.shape
@@ -50,26 +53,22 @@ def adam(
         gradient = np.nan_to_num(gradient, copy=False).reshape(views.shape)
         gradient = np.stack([c.pull_back(g) for c, g in zip(going, gradient, strict=True)])
         if on_step:
-            on_step(int(state["step"][0]), -gain)
+            on_step(next(counter), -gain)
         return {"gradient": gradient, "lead": leads.min(axis=1)}
 
     def step(state: State, index: int) -> State:
+        """Adam's update, clipped to the budget."""
         gradient, eps = state["gradient"], per_image(levels[state["row"]], state["x"]).astype("f")
         mean = _BETA1 * state["mean"] + (1 - _BETA1) * gradient
         square = _BETA2 * state["square"] + (1 - _BETA2) * gradient**2
         unbiased = (1 - _BETA2 ** (index + 1)) ** 0.5 / (1 - _BETA1 ** (index + 1))
         rate = eps * (0.9 / (1 + index / 3) + 0.2 / (1 + index / 150))  # leap, then settle
         delta = state["x"] + rate * unbiased * mean / (np.sqrt(square) + 1e-20)
-        return {
-            "x": delta.clip(-eps, eps),
-            "mean": mean,
-            "square": square,
-            "step": state["step"] + 1,
-        }
+        return {"x": delta.clip(-eps, eps), "mean": mean, "square": square}
 
     zeros = np.zeros((len(canvases), *canvases[0].shape), np.float32)
     first = {"x": zeros if start is None else start, "mean": zeros, "square": zeros}
-    return search(first | {"step": np.zeros(len(zeros), int)}, measure, step, steps)
+    return search(first, measure, step, steps)
 
 
 def _lead_in_confidence(

@@ -74,7 +74,8 @@ class Siege:
         It ends with a wave whose further half all stand.
         """
         rows = self.open_rows()
-        size = max(math.ceil(share * len(self.labels)), 16)
+        least = int(np.clip(200_000 // self.clean[0].size, 2, 16))  # small images come cheap
+        size = max(math.ceil(share * len(self.labels)), least)
         for start in range(0, len(rows), size):
             wave = rows[start : start + size]
             work(wave)
