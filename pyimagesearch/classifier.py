@@ -104,14 +104,22 @@ class Classifier:
         return self._batched(run, images)[0]
 
     def gradient(
-        self, loss: Loss, images: np.ndarray, labels: np.ndarray, targets: np.ndarray
+        self,
+        loss: Loss,
+        images: np.ndarray,
+        labels: np.ndarray,
+        targets: np.ndarray,
+        smooth: bool = False,
     ) -> list[np.ndarray]:
-        """Logits, each image's loss, and that loss's gradient, compiled."""
+        """Logits, each image's loss, and that loss's gradient, compiled.
+
+        `smooth` rounds off each ReLU's corner, in the gradient only.
+        """
 
         def measure(x: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> Any:
-            return input_gradient(self.forward, lambda logits: loss(logits, labels, targets), x)
+            return input_gradient(self.forward, lambda z: loss(z, labels, targets), x, smooth)
 
-        run = self._trace(loss, images, measure, *[tf.TensorSpec([None], tf.int32)] * 2)
+        run = self._trace((loss, smooth), images, measure, *[tf.TensorSpec([None], tf.int32)] * 2)
         return self._batched(run, images, labels.astype(np.int32), targets.astype(np.int32))
 
     def forward(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:

@@ -15,14 +15,26 @@ def input_of_head(outputs: tf.Tensor) -> tf.Tensor | None:
 
 
 def input_gradient(
-    forward: Callable[[tf.Tensor], tf.Tensor], loss: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor
+    forward: Callable[[tf.Tensor], tf.Tensor],
+    loss: Callable[[tf.Tensor], tf.Tensor],
+    x: tf.Tensor,
+    smooth: bool = False,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Logits, each image's loss, and that loss's gradient with respect to the image."""
-    with x.graph.gradient_override_map({"Conv2D": "Conv2DInputOnly"}):
+    overrides = {"Conv2D": "Conv2DInputOnly"} | ({"Relu": "SmoothRelu"} if smooth else {})
+    with x.graph.gradient_override_map(overrides):
         logits = forward(x)
     values = loss(logits)
     gradient = tf.gradients(values, x, unconnected_gradients="zero")[0]
     return logits, values, tf.convert_to_tensor(gradient)
+
+
+@tf.RegisterGradient("SmoothRelu")
+def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
+    """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
+    z = op.inputs[0]
+    scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
+    return upstream * tf.sigmoid(z * (6 / (scale + 1e-20)))
 
 
 @tf.RegisterGradient("Conv2DInputOnly")

@@ -87,6 +87,19 @@ def test_budget_range_and_input_are_respected(digit_classifier, name, norm, eps,
     assert 0 <= found.min() <= found.max() <= 1
 
 
+def test_the_smooth_gradient_sees_a_unit_that_is_off():
+    model = keras.Sequential(
+        [keras.Input((1, 2, 1)), layers.Flatten(), layers.Dense(2, "relu"), layers.Dense(2)]
+    )
+    # Class 1 wins only where the first pixel passes 0.699, and has no gradient below 0.698.
+    model.set_weights(
+        [np.eye(2), np.array([-0.698, 0]), np.array([[0, 1000], [0, 0]]), np.array([1, 0])]
+    )
+    attack = partial(apgd, Classifier(model, (0, 1)), np.full((50, 1, 2, 1), 0.5), 0, 0.2, steps=5)
+    assert attack(smooth=True).success.all()
+    assert attack().success.mean() < 0.1
+
+
 def test_bad_inputs(digit_classifier, digits):
     images, labels = digits
     for arguments, message in [

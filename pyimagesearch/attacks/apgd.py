@@ -23,19 +23,21 @@ def apgd(
     targets: ArrayLike | None = None,
     any_wrong: bool = False,
     loss: Loss = cross_entropy,
+    smooth: bool = False,
     steps: int = 100,
     restarts: int = 1,
     seed: int | np.random.Generator = 0,
 ) -> Found:
     """Steps with momentum that start at 2 eps, and halve for each image whose progress stalls.
 
-    With `any_wrong`, the targets steer the search but any wrong class ends it.
+    With `any_wrong`, the targets steer the search but any wrong class ends it. With `smooth`, it
+    follows the gradient of a softened model (Athalye et al., 2018, arxiv.org/abs/1802.00420).
 
     Croce and Hein, "Reliable Evaluation of Adversarial Robustness with an Ensemble of Diverse
     Parameter-free Attacks" (2020), https://arxiv.org/abs/2003.01690, algorithm 1.
     """
     budget, rng = Budget(eps, norm), np.random.default_rng(seed)
-    measure = partial(measure_gradient, classifier, loss, any_wrong=any_wrong)
+    measure = partial(measure_gradient, classifier, loss, any_wrong=any_wrong, smooth=smooth)
     reviews = _reviews(steps)
 
     def step(state: State, index: int) -> State:

@@ -49,11 +49,11 @@ def lead(logits: np.ndarray, labels: np.ndarray, targets: np.ndarray) -> np.ndar
 
 
 def measure_gradient(
-    classifier: Classifier, loss: Loss, state: State, any_wrong: bool = False
+    classifier: Classifier, loss: Loss, state: State, any_wrong: bool = False, smooth: bool = False
 ) -> State:
     """The loss, its gradient and the lead. With `any_wrong`, targets only steer."""
     labels, targets = state["labels"], state["targets"]
-    logits, value, gradient = classifier.gradient(loss, state["x"], labels, targets)
+    logits, value, gradient = classifier.gradient(loss, state["x"], labels, targets, smooth)
     ahead = lead(logits, labels, targets)
     if any_wrong:
         wrong = lead(logits, labels, np.full_like(targets, NO_TARGET))

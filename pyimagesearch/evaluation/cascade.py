@@ -92,9 +92,9 @@ def _pgd(siege: Siege) -> None:
     siege.run(attacks.pgd, siege.open_rows(), stop_early=siege.attacked is siege.classifier)
 
 
-def _apgd(loss: losses.Loss, siege: Siege) -> None:
-    siege.run(attacks.apgd, siege.open_rows(), loss=loss, steps=15)
-    siege.in_waves(0.08, partial(siege.run, attacks.apgd, loss=loss, steps=100))
+def _apgd(siege: Siege, **options: Any) -> None:
+    siege.run(attacks.apgd, siege.open_rows(), steps=15, **options)
+    siege.in_waves(0.08, partial(siege.run, attacks.apgd, steps=100, **options))
 
 
 def _apgd_targeted(siege: Siege) -> None:
@@ -118,6 +118,7 @@ def _apgd_targeted(siege: Siege) -> None:
 
     siege.in_waves(0.15 if siege.has_begun else 1, scout)
     siege.in_waves(0.05, press)
+    siege.in_waves(0.02, lambda rows: aim(rows, rivals[rows], steps=100))
 
 
 def _square(siege: Siege) -> None:
@@ -134,8 +135,9 @@ def _square(siege: Siege) -> None:
 STAGES: dict[str, Callable[[Siege], None]] = {
     "fgsm": _fgsm,
     "pgd": _pgd,
-    "apgd-ce": partial(_apgd, losses.cross_entropy),
-    "apgd-margin": partial(_apgd, losses.margin),
+    "apgd-ce": partial(_apgd, loss=losses.cross_entropy),
+    "apgd-margin": partial(_apgd, loss=losses.margin),
+    "apgd-smooth": partial(_apgd, smooth=True),
     "apgd-t": _apgd_targeted,
     "square": _square,
 }
