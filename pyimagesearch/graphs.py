@@ -34,7 +34,7 @@ def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
     """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
     z = op.inputs[0]
     scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
-    return upstream * tf.sigmoid(z * (6 / (scale + 1e-20)))
+    return upstream * tf.sigmoid(z * (3 / (scale + 1e-20)))
 
 
 @tf.RegisterGradient("Conv2DInputOnly")
