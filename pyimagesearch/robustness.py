@@ -44,8 +44,8 @@ def evaluate(
 
     rng = np.random.default_rng(seed)
     left = np.zeros((len(budgets), len(names)))  # images standing after each attack
-    certain = np.zeros(len(budgets))
-    robust, correct, done = np.zeros((len(budgets), len(split)), bool), 0, 0
+    robust, certain = np.zeros((2, len(budgets), len(split)), bool)
+    correct = done = 0
     adversarial = np.empty((len(split), *split.shape), np.float32) if keep_adversarial else None
     samples: dict[int, np.ndarray] = {}
     work = len(split) * len(budgets) * sum(ATTACKS[name] for name in names)
@@ -67,8 +67,7 @@ def evaluate(
                         STAGES[name](siege)
                     left[level, stage] += siege.standing.sum()
                     bar.update(len(labels) * ATTACKS[name])
-                certain[level] += siege.proved.sum()
-                robust[level, rows] = siege.standing
+                robust[level, rows], certain[level, rows] = siege.standing, siege.proved
                 if budget.eps == given[-1]:
                     fooled = np.flatnonzero(siege.lead == np.inf)[: 8 - len(samples)]
                     samples |= {int(rows.start + row): siege.best[row].copy() for row in fooled}
@@ -80,7 +79,7 @@ def evaluate(
             budget.eps,
             dict(zip(names, (left[level] / done).tolist(), strict=True)),
             robust[level],
-            float(certain[level] / done) if provable else None,
+            certain[level] if provable else None,
         )
         for level, budget in enumerate(budgets)
     }

@@ -12,7 +12,9 @@ from pyimagesearch.classifier import Classifier
 from pyimagesearch.defenses import defend
 from pyimagesearch.errors import InputError
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.splits import from_arrays
 from pyimagesearch.training import fused
+from pyimagesearch.training.scoreboard import score
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
 
@@ -45,6 +47,8 @@ def test_interval_training_gives_proofs_that_attacks_respect(lessons, digits):
     certain = proved(classifier, *digits, 0.1)
     assert certain.mean() > 0.4
     assert not pgd(classifier, *digits, 0.1).success[certain].any()
+    row = score(model, model, from_arrays(*digits), 0.1, seed=0, progress=False)
+    assert certain.mean() == row["proved"] <= row["all_attacks"] <= row["fresh_pgd"] + 1e-9
 
 
 def test_tf_data_a_0_to_255_model_and_callbacks(lessons, digits):

@@ -23,7 +23,11 @@ class Result:
     eps: float
     after: dict[str, float]  # the accuracy left after each attack and all before it
     robust: np.ndarray = field(repr=False)  # for each image, whether it withstood them all
-    proved_accuracy: float | None  # None where the model or norm allows no proof
+    proved: np.ndarray | None = field(repr=False)  # None where the model or norm allows no proof
+
+    @property
+    def proved_accuracy(self) -> float | None:
+        return None if self.proved is None else float(self.proved.mean())
 
     @property
     def robust_accuracy(self) -> float:

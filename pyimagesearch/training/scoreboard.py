@@ -45,25 +45,23 @@ def score(
     run = partial(evaluate, Classifier(model, (0, 1)), eps=eps, checks=False, seed=seed)
     old = run(test, attacks=["fgsm"], source=Classifier(undefended, (0, 1)))
     fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
+
+    # To save time, the whole cascade meets only a sample of the images still in doubt.
+    proved = fresh.proved_accuracy or 0.0
+    in_doubt = fresh.robust if fresh.proved is None else fresh.robust & ~fresh.proved
+    standing = float(in_doubt.mean())
+    if standing:
+        count = max(round(SAMPLE * standing), SAMPLE // 10)
+        sample = test.select(np.flatnonzero(in_doubt)).hold_out(count, seed)[1]
+        standing *= run(sample, progress=progress).results[0].robust_accuracy
     return {
         "clean": old.clean_accuracy,
         "old_fgsm": old.results[0].robust_accuracy,
         "fresh_fgsm": fresh.after["fgsm"],
         "fresh_pgd": fresh.after["pgd"],
-        "all_attacks": _all_attacks(run, test, fresh.robust, seed, progress),
-        "proved": fresh.proved_accuracy or 0.0,
+        "all_attacks": proved + standing,
+        "proved": proved,
     }
-
-
-def _all_attacks(
-    run: partial, test: Split, survived: np.ndarray, seed: int, progress: bool
-) -> float:
-    """PGD's figure, times the share of a sample of its survivors that withstands the cascade."""
-    if not survived.any():
-        return 0.0
-    count = max(round(SAMPLE * survived.mean()), 100)
-    sample = test.select(np.flatnonzero(survived)).hold_out(count, seed)[1]
-    return float(survived.mean()) * run(sample, progress=progress).results[0].robust_accuracy
 
 
 def table(scores: Mapping[str, Scores]) -> str:
