@@ -108,8 +108,8 @@ def draw_robustness(
         heights = [4, 1.3 * len(samples) + 1e-3]
         parts = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
         axes = parts[0].subplots()
-        for label, curve in curves.items():
-            axes.plot(*zip(*sorted(curve.items()), strict=True), "o-", label=label, clip_on=False)
+        for (label, curve), style in zip(curves.items(), ("o-", "x--"), strict=False):
+            axes.plot(*zip(*sorted(curve.items()), strict=True), style, label=label, clip_on=False)
         axes.set(xlabel=f"eps ({norm})", ylabel="accuracy", ylim=(0, 1), xlim=(0, None))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(alpha=0.3)

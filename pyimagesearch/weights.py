@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from .errors import InputError, first_line
+from .errors import InputError
 from .files import PathLike
 
 REPOSITORY, FILE = "timm/resnet50.a1_in1k", "model.safetensors"
@@ -47,7 +47,7 @@ def _cached() -> str:
         return hf_hub_download(REPOSITORY, FILE, revision=REVISION, token=False)
     except Exception as error:  # its HTTP library's errors share no base class with its own
         raise InputError(
-            f"cannot download the ResNet50 weights ({first_line(error):.80}); "
+            f"cannot download the ResNet50 weights ({type(error).__name__}); "
             f"go online once, or {_REMEDY}"
         ) from error
 
