@@ -30,6 +30,12 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def strategy():
+    """One for all tests: two strategies in a process give their collectives the same keys."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture(scope="session")
 def mnist():
     return load_data()
 

@@ -67,8 +67,7 @@ def test_tf_data_a_0_to_255_model_and_callbacks(lessons, digits):
 
 
 @pytest.mark.parametrize("defense", ["mixed", "pgd", "ibp"])
-def test_two_devices(lessons, digits, defense):
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+def test_two_devices(lessons, digits, strategy, defense):
     with strategy.scope():
         model = small_network()
     defend(model, lessons, defense, eps=0.05, epochs=6, checkpoint="run.npz", **QUIET)

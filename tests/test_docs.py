@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import PIG, ROOT, write_class_folders
 from PIL import Image
 
@@ -42,7 +43,8 @@ def readers_files(digit_file, digit_model, digits):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_snippets(page, readers_files, capsys):
+def test_snippets(page, readers_files, strategy, capsys, monkeypatch):
+    monkeypatch.setattr(tf.distribute, "MirroredStrategy", lambda: strategy)
     exec("\n".join(blocks(page, "python")), {})
     assert capsys.readouterr().out
 
