@@ -109,6 +109,7 @@ class Classifier:
         images: np.ndarray,
         labels: np.ndarray,
         targets: np.ndarray,
+        *,
         smooth: bool = False,
     ) -> list[np.ndarray]:
         """Logits, each image's loss, and that loss's gradient, compiled.

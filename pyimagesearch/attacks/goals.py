@@ -53,7 +53,7 @@ def measure_gradient(
 ) -> State:
     """The loss, its gradient and the lead. With `any_wrong`, targets only steer."""
     labels, targets = state["labels"], state["targets"]
-    logits, value, gradient = classifier.gradient(loss, state["x"], labels, targets, smooth)
+    logits, value, gradient = classifier.gradient(loss, state["x"], labels, targets, smooth=smooth)
     ahead = lead(logits, labels, targets)
     if any_wrong:
         wrong = lead(logits, labels, np.full_like(targets, NO_TARGET))
