@@ -51,6 +51,8 @@ def test_the_default_run(run, refused, data):
     before = weights("output/pgd.keras")
     assert "--resume" in refused(main, *data)
     assert "--eps" in refused(main, "--resume", "--eps", 0.2)
+    assert run(main, "--resume", "--defense", "mixed")[0] == 0
+    assert [*read_json("output/report.json")["table"]] == ["undefended", "finetune", "mixed", "pgd"]
     assert np.array_equal(before, weights("output/pgd.keras"))
 
 

@@ -38,6 +38,9 @@ def settle(given: Mapping[str, Any], folder: Path, resume: bool) -> dict[str, An
         if earlier and chosen[name] != earlier[name]:
             flag = "--" + name.replace("_", "-")
             raise InputError(f"the run to resume was not started with this {flag}; leave it out")
+    if earlier:
+        wanted = {*earlier["defense"], *chosen.get("defense", ())}
+        chosen["defense"] = [name for name in DEFENSES if name in wanted]
     return {"fingerprint": None} | DEFAULTS | earlier | chosen
 
 
