@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from pyimagesearch import cli
+from pyimagesearch import batch, cli
 from pyimagesearch.adversary import Adversary, Settings
-from pyimagesearch.batch import groups, output_names
 from pyimagesearch.budget import describe
 from pyimagesearch.canvas import Canvas, canvas_for
 from pyimagesearch.errors import InputError
@@ -22,13 +21,12 @@ from pyimagesearch.files import (
     check_distinct,
     check_output,
     check_output_folder,
-    write_json,
+    check_unused,
 )
 from pyimagesearch.images import (
     JPEG_SUFFIXES,
     OUTPUT_SUFFIXES,
     Photo,
-    check_encodable,
     image_files,
     preprocess_image,
     read_mask,
@@ -105,7 +103,7 @@ def parse(arguments: cli.Arguments) -> Namespace:
     add("--untargeted", "any wrong class will do", **on)
     add("--eps E", "the largest change, as a share of the range (2/255)", type=cli.fraction)
     add("--steps N", "give up after this many (500)", type=cli.whole_number(0), default=500)
-    add("--confidence P", "stop once the model is this sure (0.99)", type=float, default=0.99)
+    add("--confidence P", "stop once the model is this sure (0.99)", type=float)
     add("--smallest", "find the fewest levels that reach the goal, up to any --eps", **on)
     add("--keep-size", "keep the photo's size, and survive five usual resizers", **on)
     add("--jpeg-quality Q", "survive JPEG at this quality (95 for .jpg)", type=int)
@@ -129,7 +127,8 @@ def plan_outputs(args: Namespace) -> dict[Path, Path]:
         if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
             raise InputError(f"with several photos -o must be a folder, not {output}")
         check_output_folder(output)
-        outputs = [output / name for name in output_names(inputs, ".png")]
+        outputs = [output / name for name in batch.output_names(inputs, ".png")]
+        check_unused(outputs, "choose another folder for -o")
     else:
         check_output(output, OUTPUT_SUFFIXES)
         outputs = [output]
@@ -170,53 +169,47 @@ def main(arguments: cli.Arguments) -> int:
     source, target = find_classes(args, names)
     from pyimagesearch.photo import attack_photos
 
-    records: dict[Path, dict] = {}
     drawn: list[Adversary] = []
     hidden = args.quiet or not many or None  # None: hidden unless on a terminal
-    bar = tqdm(total=len(outputs), unit="photo", disable=hidden, leave=False)
+    on_step = None if many or args.quiet else print_step
 
     def read(path: Path) -> Photo:
         photo = only or read_photo(path)
-        check_encodable(photo, settings.suffix)
-        canvas = canvas_for(photo.pixels, classifier.photo_shape, settings)  # checks the mask
+        canvas = canvas_for(photo, classifier.photo_shape, settings)  # checks mask and format
         return photo if args.mask else Photo(canvas.base, photo.profile)  # small, if it may be
 
-    def skip(path: Path, error: InputError) -> None:
-        records[path] = {"success": False, "error": str(error)}
-        bar.clear()
-        cli.complain(error if str(path) in str(error) else f"{path}: {error}")
-        bar.update()
+    def attack(photos: list[Photo]) -> list[Adversary]:
+        return attack_photos(classifier, photos, target, settings, source=source, on_step=on_step)
 
     cli.info("generating perturbation...", args.quiet)
     kind = "untargeted" if args.untargeted else "targeted"
-    on_step = None if many or args.quiet else print_step
-    for group in groups(outputs, read, skip):
-        photos = list(group.values())
-        results = attack_photos(
-            classifier, photos, target, settings, source=source, on_step=on_step
-        )
-        bar.clear()
-        for path, result in zip(group, results, strict=True):
-            cli.info(f"creating {kind} adversarial example...", args.quiet or many)
-            if result.success:
-                outputs[path].parent.mkdir(exist_ok=True)
-                result.save(outputs[path])
-                if args.figure or args.show:
-                    drawn = [*drawn, result][:FIGURE_ROWS]
-            cli.info("running inference on the adversarial example...", args.quiet or many)
-            report(result, path, outputs[path], names, brief=many)
+    results = batch.results(outputs, read, attack)
+    with batch.recorded(args.json, "input", outputs) as records:
+        bar = tqdm(results, total=len(outputs), unit="photo", disable=hidden, leave=False)
+        for path, result in bar:
+            bar.clear()
+            try:
+                if isinstance(result, InputError):
+                    raise result
+                cli.info(f"creating {kind} adversarial example...", args.quiet or many)
+                if result.success:
+                    outputs[path].parent.mkdir(exist_ok=True)
+                    result.save(outputs[path])
+            except InputError as error:
+                records[path] = {"success": False, "error": str(error)}
+                cli.complain(error if str(path) in str(error) else f"{path}: {error}")
+                continue
             saved = str(outputs[path]) if result.success else None
             records[path] = {"output": saved, **result.as_json(names)}
-        bar.update(len(group))
-    bar.close()
+            cli.info("running inference on the adversarial example...", args.quiet or many)
+            report(result, path, outputs[path], names, brief=many)
+            if saved and (args.figure or args.show):
+                drawn = [*drawn, result][:FIGURE_ROWS]
 
     done = sum(entry["success"] for entry in records.values())
     unread = sum("error" in entry for entry in records.values())
     if many:
-        cli.info(f"{done} saved, {len(records) - done - unread} missed, {unread} could not be read")
-    if args.json:
-        args.json.parent.mkdir(exist_ok=True)
-        write_json(args.json, [{"input": str(path), **records[path]} for path in outputs])
+        cli.info(f"{done} saved, {len(records) - done - unread} missed, {unread} could not be used")
     if drawn:
         from pyimagesearch.figures import draw_adversaries
 
@@ -240,7 +233,7 @@ def report(result: Adversary, path: Path, output: Path, names: Sequence[str], br
         if len(result.verdicts) > 1:
             for view, (label, confidence) in result.verdicts.items():
                 cli.info(f"  {view}: {names[label]} {confidence:.2%}")
-        budget = "smallest budget found" if settings.smallest and result.confident else "budget"
+        budget = "smallest budget found" if settings.smallest and result.success else "budget"
         when = " before compression" if settings.suffix in JPEG_SUFFIXES else ""
         cli.info(f"{budget}{when}: eps {describe(result.levels / 255)}")
         cli.info(f"largest pixel change in the file: {result.largest_change}/255")
@@ -250,9 +243,9 @@ def report(result: Adversary, path: Path, output: Path, names: Sequence[str], br
     if not result.success:
         cli.complain(f"{lead_in}the goal was missed, so {output} was not written; {advice}")
     elif not result.confident:
-        cli.info(
-            f"{lead_in}note: saved, but short of {settings.confidence:.2%} confidence; {advice}"
-        )
+        advice = "this is the least that reaches the class" if settings.smallest else advice
+        wanted = settings.confidence_for(result.target)
+        cli.info(f"{lead_in}note: saved, but short of {wanted:.2%} confidence; {advice}")
 
 
 if __name__ == "__main__":

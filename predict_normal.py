@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pyimagesearch import cli
-from pyimagesearch.batch import groups
+from pyimagesearch import batch, cli
 from pyimagesearch.errors import InputError
-from pyimagesearch.files import check_distinct, check_output, write_json
+from pyimagesearch.files import check_distinct, check_output
 from pyimagesearch.images import Photo, fit, image_files, preprocess_image, read_photo
 
 __all__ = ["main", "preprocess_image"]
@@ -36,19 +35,20 @@ def main(arguments: cli.Arguments) -> int:
     cli.info("loading image...", args.quiet)
     only = read_photo(paths[0]) if len(paths) == 1 else None  # a bad one is refused at once
     classifier, names = cli.load_photo_model(args)
-    records: dict[Path, dict] = {}
 
     def read(path: Path) -> Photo:
         return Photo(fit((only or read_photo(path)).pixels, classifier.photo_shape))
 
-    def skip(path: Path, error: InputError) -> None:
-        cli.complain(error)
-        records[path] = {"error": str(error)}
+    def classify(photos: list[Photo]) -> np.ndarray:
+        return classifier.probabilities(np.stack([p.pixels for p in photos]) / np.float32(255))
 
     cli.info("making predictions...", args.quiet)
-    for group in groups(paths, read, skip):
-        images = np.stack([photo.pixels for photo in group.values()]) / np.float32(255)
-        for path, scores in zip(group, classifier.probabilities(images), strict=True):
+    with batch.recorded(args.json, "image", paths) as records:
+        for path, scores in batch.results(paths, read, classify):
+            if isinstance(scores, InputError):
+                cli.complain(scores)
+                records[path] = {"error": str(scores)}
+                continue
             best = np.argsort(-scores, kind="stable")[: args.top].tolist()
             if len(paths) > 1:
                 cli.info(f"{path}:")
@@ -57,9 +57,6 @@ def main(arguments: cli.Arguments) -> int:
                 cli.info(f"{rank}. {names[index]}: {scores[index]:.2%}")
             top = [{"index": i, "label": names[i], "confidence": float(scores[i])} for i in best]
             records[path] = {"predictions": top}
-
-    if args.json:
-        write_json(args.json, [{"image": str(path), **records[path]} for path in paths])
     return 2 if any("error" in record for record in records.values()) else 0
 
 

@@ -5,6 +5,7 @@ python train_adversarial_defense.py --defense ibp --eps 0.3
 """
 
 import sys
+import warnings
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -14,11 +15,11 @@ import numpy as np
 
 from pyimagesearch import cli
 from pyimagesearch.budget import Budget, describe
-from pyimagesearch.datasets import load_data
-from pyimagesearch.errors import InputError
+from pyimagesearch.datasets import Dataset, copies_note, load_data
+from pyimagesearch.errors import InputError, TrainingFailed
 from pyimagesearch.files import write_json
-from pyimagesearch.splits import Split
-from pyimagesearch.training import runs
+from pyimagesearch.splits import Split, data_digest
+from pyimagesearch.training import format1, runs
 from pyimagesearch.training.recipes import DEFENSES, recipe_for
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is needed
@@ -26,17 +27,21 @@ if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is
 
     from pyimagesearch.training.checkpoints import History
 
+MAX_SIDE = 256  # the networks' dense layers grow with the pixels: here, to 34 or 67 million weights
+
 
 class Run:
     """What the steps below share: settings, data, and the models so far."""
 
-    def __init__(self, args: Namespace, train: Split, test: Split) -> None:
-        self.args, self.train, self.test = args, train, test
-        classes = max(train.labels.max(), test.labels.max()) + 1
-        self.names = train.names or tuple(map(str, range(classes)))
+    def __init__(self, args: Namespace, data: Dataset) -> None:
+        self.args, self.data = args, data
+        self.train, self.test = data.for_training()
+        classes = max(self.train.labels.max(), self.test.labels.max()) + 1
+        self.names = self.train.names or tuple(map(str, range(classes)))
         self.models: dict[str, keras.Model] = {}
         self.histories: dict[str, History] = {}
         self.tutorial: dict[str, dict[str, float]] = {}
+        self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
 
     def info(self, message: str) -> None:
         cli.info(message, self.args.quiet)
@@ -44,14 +49,18 @@ class Run:
     def new_network(self, arch: str, start_from: "keras.Model | None" = None) -> "keras.Model":
         import keras
 
+        from pyimagesearch.models import check_keras_defaults
+        from pyimagesearch.seen import remember, seen_by
         from pyimagesearch.simplecnn import LargeCNN, SimpleCNN
 
+        check_keras_defaults()
         keras.utils.set_random_seed(self.args.seed)
         height, width, depth = self.train.shape
         network = LargeCNN if (self.args.arch or arch) == "large" else SimpleCNN
         model = network.build(width, height, depth, len(self.names))
         if start_from:
             model.set_weights(start_from.get_weights())
+            remember(model, seen_by(start_from))
         return model
 
     def options(self, name: str) -> dict[str, Any]:
@@ -61,10 +70,15 @@ class Run:
         return {"checkpoint": checkpoint, "seed": self.args.seed, "verbose": verbose}
 
     def keep(self, name: str, model: "keras.Model", history: "History") -> None:
-        from pyimagesearch.models import save_model
+        from pyimagesearch.models import load_model, save_model
+        from pyimagesearch.seen import weights_digest
 
         self.models[name], self.histories[name] = model, history
-        save_model(model, self.args.output_dir / f"{name}.keras")
+        path = self.args.output_dir / f"{name}.keras"
+        copies = (load_model(path), model) if path.exists() else ()  # as a resumed run finds it
+        if len({weights_digest(copy.get_weights()) for copy in copies}) > 1:
+            raise InputError(f"{path} is not the model that this run made; move it, and resume")
+        save_model(model, path)
 
     def show_score(self, heading: str, model: "keras.Model", split: Split) -> None:
         from pyimagesearch.training.scoreboard import loss_and_accuracy
@@ -131,13 +145,15 @@ def train_defended(run: Run, name: str) -> None:
     if name == "ibp":
         start_sparse(model)
     options = run.options(name)
-    history = defend(
-        model, run.train, name, eps=eps, input_range=(0, 1), epochs=run.args.epochs, **options
-    )
-    if history.collapsed:
-        best = history.best_epoch
-        kept = f"epoch {best} is kept" if best else "try more --epochs or a smaller --eps"
-        cli.info(f"note: {name} training collapsed in epoch {history.collapsed[0]}; {kept}")
+    options |= {"eps": eps, "input_range": (0, 1), "epochs": run.args.epochs}
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the table says it
+            history = defend(model, run.train, name, **options)
+    except TrainingFailed as error:
+        run.unfit[name] = f"{str(error).partition(', so ')[0]}, and was not saved"
+        return
+    if history.collapsed and (best := history.best_epoch):
+        cli.info(f"note: {name} collapsed in epoch {history.collapsed[0]}; epoch {best} is kept")
     run.keep(name, model, history)
 
 
@@ -152,17 +168,23 @@ def close(run: Run) -> None:
         name: scoreboard.score(model, undefended, run.test, args.eps, args.seed, not args.quiet)
         for name, model in run.models.items()
     }
-    best = scoreboard.best_model(scores)
+    for name, model in run.models.items():
+        if reason := scoreboard.objection(model, run.data.test):
+            run.unfit[name] = reason
+    best = scoreboard.best_model(scores, run.unfit)
     cli.info(f"accuracy on {len(run.test)} test images at eps {describe(args.eps)}:")
-    print(f"\n{scoreboard.table(scores)}\n\n{scoreboard.LEGEND}\n")
-    cli.info(scoreboard.verdict(scores, args.output_dir))
+    print(f"\n{scoreboard.table(scores)}\n")
+    for name, reason in run.unfit.items():
+        cli.info(f"do not use {name}: {reason}")
+    cli.info(scoreboard.verdict(scores, run.unfit, args.output_dir))
 
     report = {
-        "format": runs.FORMAT,
+        "format": runs.REPORT_FORMAT,
         "settings": {name: getattr(args, name) for name in runs.DEFAULTS},
         "test_images": len(run.test),
         "tutorial": run.tutorial,
         "table": scores,
+        "unfit": run.unfit,
         "recommended": best and f"{best}.keras",
         "training": {name: asdict(history) for name, history in run.histories.items()},
     }
@@ -179,7 +201,7 @@ def parse(arguments: cli.Arguments) -> Namespace:
     add("--epochs N", "for each model; fine-tuning takes half", type=cli.whole_number(1))
     add("--arch", "the network (chosen by defense and eps)", choices=("simple", "large"))
     parser.add_data()
-    add("--image-size N", "read class folders at NxN", type=cli.whole_number(4, 512))
+    add("--image-size N", "read class folders at NxN", type=cli.whole_number(4, MAX_SIDE))
     add("--finetune-split", "test repeats the tutorial's leak (train)", choices=("train", "test"))
     add("--output-dir DIR", "for models and report (output)", type=Path, default=Path("output"))
     add("--resume", "go on with the run in that folder", action="store_true")
@@ -197,36 +219,62 @@ def main(arguments: cli.Arguments) -> int:
     args = parse(arguments)
 
     cli.info(f"loading {args.data or 'MNIST'} dataset...", args.quiet)
-    data = load_data(args.data, shape=(args.image_size, args.image_size, None))
-    run = Run(args, *data.for_training())
-    check_data(run)
-    if args.data:
-        run.info(f"{run.train.describe()} in {len(run.names)} classes; {len(run.test)} to test on")
+    shape = (args.image_size, args.image_size, None)
+    data = load_data(
+        args.data, shape=shape, classes=args.classes, on_white=True, ignore=args.output_dir
+    )
+    run = Run(args, data)
+    describe_data(run)
+    digest = data_digest(run.train.digests, run.train.labels)
+    check_data(run, digest)
 
-    runs.begin(args.output_dir, vars(args), data.train or data.test)
-
-    cli.start_tensorflow()
-    try:
-        train_undefended(run)
-        for name in args.defense:
-            if name == "finetune":
-                fine_tune(run)
-            else:
-                train_defended(run, name)
-        close(run)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt("interrupted; run it again with --resume to go on") from None
+    with runs.begun(args.output_dir, vars(args), digest, run.train.names):
+        cli.start_tensorflow()
+        try:
+            train_undefended(run)
+            for name in args.defense:
+                if name == "finetune":
+                    fine_tune(run)
+                else:
+                    train_defended(run, name)
+            close(run)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("interrupted; run it again with --resume to go on") from None
     run.info(f"models, report.json and pictures are in {args.output_dir}")
-    return 0
+    # The tutorial's fine-tuning is expected to fail. The other defenses are not.
+    return 1 if run.unfit.keys() - {"undefended", "finetune"} else 0
 
 
-def check_data(run: Run) -> None:
-    if len(np.unique(run.train.labels)) < 2 or len(run.names) > 10_000:
+def describe_data(run: Run) -> None:
+    run.info(f"training on {run.train.describe()}")
+    cli.info(run.train.describe_classes(run.train.names))
+    source = f"from {run.test.origin}" if run.data.train else "kept back from those"
+    run.info(f"testing on {len(run.test)} images, {source}")
+    twins = run.data.test_size - len(run.test)
+    for note in [*run.data.notes, *[copies_note(twins)] * (twins > 0)]:
+        cli.info(note)
+
+
+def check_data(run: Run, digest: str) -> None:
+    args, train, whole = run.args, run.train, run.data.train or run.data.test
+    if args.resumed:  # the same data passed the checks when the run began
+        stored = args.digest or args.fingerprint
+        if stored != (digest if args.digest else format1.fingerprint(whole)):
+            raise InputError("the run to resume had other data; give that, or another --output-dir")
+        return
+    if len(np.unique(train.labels)) < 2 or len(run.names) > 10_000:
         raise InputError("training needs labels of 2 to 10,000 classes, numbered from 0")
-    if run.train.names:  # name an unreadable file now, not in the middle of an epoch
-        for split in (run.train, run.test):
-            for _ in split.chunks():
-                pass
+    for index in np.setdiff1d(np.arange(len(train.names)), whole.labels):
+        name = train.names[index]
+        raise InputError(f"the class {name!r} has no images to train on; fill or remove its folder")
+    height, width, _ = train.shape
+    if args.image_size and (height, width) != (args.image_size,) * 2:
+        raise InputError("--image-size is for class folders; resize the arrays, or leave it out")
+    if height * width > MAX_SIDE**2:
+        raise InputError(
+            f"images of {width}x{height} would give the network a huge dense layer; "
+            f"shrink them to {MAX_SIDE}x{MAX_SIDE} or less"
+        )
 
 
 if __name__ == "__main__":

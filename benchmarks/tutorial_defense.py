@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-MNIST = Path(__file__).parents[1] / "pyimagesearch" / "mnist.npz"
+MNIST = Path(__file__).parents[1] / "pyimagesearch" / "datasets" / "mnist.npz"
 
 
 def network() -> keras.Model:

@@ -18,7 +18,7 @@ from .images import JPEG_SUFFIXES, OUTPUT_SUFFIXES
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     eps: float | None = None  # 2/255 if not given; with `smallest` it is a ceiling, and 1
-    confidence: float = 0.99  # stop once the model is this sure
+    confidence: float | None = None  # stop once the model is this sure; see `confidence_for`
     steps: int = 500
     smallest: bool = False  # find the fewest levels that reach the goal
     keep_size: bool = False  # change the photo at its own size, for any usual resizer
@@ -34,7 +34,7 @@ class Settings:
                 f"eps {self.eps:g} is less than one 8-bit level, so no file could show the change; "
                 "use 1/255 or more"
             )
-        if not 0 <= self.confidence <= 1:
+        if self.confidence is not None and not 0 <= self.confidence <= 1:
             raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {self.confidence:g}")
         if self.steps < 0:
             raise InputError(f"steps must be 0 or more, not {self.steps}")
@@ -48,6 +48,11 @@ class Settings:
         """The budget in whole 8-bit levels, rounded down."""
         default = 1 if self.smallest else 2 / 255
         return math.floor(Budget(default if self.eps is None else self.eps).eps * 255 + 1e-4)
+
+    def confidence_for(self, target: object) -> float:
+        """0.99 if not given. But the smallest untargeted change has only to alter the answer."""
+        default = 0 if self.smallest and target is None else 0.99
+        return default if self.confidence is None else self.confidence
 
     @property
     def qualities(self) -> tuple[int | None, ...]:
@@ -92,7 +97,7 @@ class Adversary:
     def confident(self) -> bool:
         """Whether every view also reaches the confidence that was asked for."""
         least = min(verdict.confidence for verdict in self.verdicts.values())
-        return self.success and least >= self.settings.confidence
+        return self.success and least >= self.settings.confidence_for(self.target)
 
     @property
     def largest_change(self) -> int:

@@ -2,10 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from .errors import InputError
+from .errors import BadPhoto, InputError
+from .files import write_json
 from .images import Photo
+
+T = TypeVar("T")
 
 _PHOTOS_AT_ONCE = 16  # enough to keep the model's batches full as photos finish
 _PIXELS_AT_ONCE = 16_000_000
@@ -25,21 +30,44 @@ def output_names(inputs: list[Path], suffix: str) -> list[str]:
     return names
 
 
-def groups(
+def results(
     paths: Iterable[Path],
     read: Callable[[Path], Photo],
-    on_error: Callable[[Path, InputError], None],
-) -> Iterator[dict[Path, Photo]]:
-    """Read a few photos at a time. One that cannot be read goes to `on_error`."""
+    work: Callable[[list[Photo]], Iterable[T]],
+) -> Iterator[tuple[Path, T | InputError]]:
+    """Each photo's result, or the error that is its alone. A few photos are worked on at a time."""
     group: dict[Path, Photo] = {}
     for path in paths:
         try:
             group[path] = read(path)
         except InputError as error:
-            on_error(path, error)
+            yield path, error
         pixels = sum(photo.pixels[..., 0].size for photo in group.values())
         if len(group) == _PHOTOS_AT_ONCE or pixels >= _PIXELS_AT_ONCE:
-            yield group
+            yield from _worked(group, work)
             group = {}
     if group:
-        yield group
+        yield from _worked(group, work)
+
+
+def _worked(
+    group: dict[Path, Photo], work: Callable[[list[Photo]], Iterable[T]]
+) -> list[tuple[Path, T | InputError]]:
+    try:
+        return [*zip(group, work([*group.values()]), strict=True)]
+    except BadPhoto as error:
+        if len(group) == 1:
+            return [(path, InputError(f"{path}: {error}")) for path in group]
+        return [pair for path, photo in group.items() for pair in _worked({path: photo}, work)]
+
+
+@contextmanager
+def recorded(file: Path | None, key: str, paths: Iterable[Path]) -> Iterator[dict[Path, dict]]:
+    """Yield a place for each photo's record. What is there is saved, even after Ctrl-C."""
+    records: dict[Path, dict] = {}
+    try:
+        yield records
+    finally:
+        if file and records:
+            file.parent.mkdir(exist_ok=True)
+            write_json(file, [{key: str(p), **records[p]} for p in paths if p in records])

@@ -14,8 +14,8 @@ import numpy as np
 import tensorflow as tf
 from keras import activations, layers
 
-from .classifier import Classifier
-from .models import leaf_layers
+from .chains import Link, chain_of
+from .classifier import Classifier, full_precision
 
 Box = tuple[tf.Tensor, tf.Tensor]  # centre, radius
 
@@ -23,38 +23,52 @@ _AFFINE = (layers.Conv2D, layers.Dense, layers.BatchNormalization, layers.Rescal
 _MONOTONE = (layers.MaxPooling2D, layers.GlobalMaxPooling2D, layers.ReLU)
 _AVERAGING = (layers.AveragePooling2D, layers.GlobalAveragePooling2D)
 _REARRANGING = (layers.Flatten, layers.Reshape, layers.ZeroPadding2D)
-_IDLE = (layers.InputLayer, layers.Dropout, layers.SpatialDropout2D, layers.Activation)
+_IDLE = (layers.Dropout, layers.SpatialDropout2D, layers.Activation)
+_KNOWN = (*_AFFINE, *_MONOTONE, *_AVERAGING, *_REARRANGING, *_IDLE)
 _ROUNDOFF = 2.0**-24  # of one float32 operation
+_VALUES_AT_ONCE = 8_000_000  # in the widest tensor of a batch
 
 
-def is_provable(classifier: Classifier) -> bool:
-    """Whether the model is a plain float32 chain of layers whose bounds we know."""
-    if classifier.preprocess or not _is_chain(classifier.model):
+def is_provable(classifier: Classifier, shape: tuple[int, ...]) -> bool:
+    """Whether we know the bounds of this model, for images of this `shape`.
+
+    It must be a float32 chain of known layers. And with eps 0, where the box is a point, the
+    bounds must give the model's own logits.
+    """
+    chain = chain_of(classifier.model)
+    if not chain or classifier.preprocess or not all(map(_is_plain, chain)):
         return False
-    *hidden, last = chain = list(leaf_layers(classifier.model))
-    known = (*_AFFINE, *_MONOTONE, *_AVERAGING, *_REARRANGING, *_IDLE)
-    if any(type(layer) not in known for layer in hidden) or type(last) not in (
-        *known,
-        layers.Softmax,
-    ):
+    *hidden, last = (link.layer for link in chain)
+    plain = (activations.linear, activations.relu)
+    if any(type(layer) not in _KNOWN or _activation(layer) not in plain for layer in hidden):
         return False
     # Several sigmoids can saturate into a tie that the logits do not show.
     head = activations.sigmoid if classifier.model.output_shape[-1] == 1 else activations.softmax
-    plain = (activations.linear, activations.relu)
-    return (
-        all(layer.dtype_policy.name == "float32" for layer in chain[1:])
-        and all(_activation(layer) in plain for layer in hidden)
-        and _activation(last) in (*plain, head)
-        and all(_is_plain(layer) for layer in chain)
-    )
+    if type(last) is layers.Softmax:
+        known_head = head is activations.softmax
+    else:
+        known_head = type(last) in _KNOWN and _activation(last) in (*plain, head)
+    return known_head and _reproduces_logits(classifier, shape)
 
 
+@full_precision()
+def _reproduces_logits(classifier: Classifier, shape: tuple[int, ...]) -> bool:
+    noise = np.random.default_rng(0).random((2, *shape), dtype=np.float32)
+    logits, first = classifier.logits(noise), tf.zeros(len(noise), tf.int32)
+    ours = worst_logits(classifier, tf.constant(noise), first, 0.0, roundoff=0).numpy()
+    tolerance = 1e-4 * max(np.abs(logits).max(), 1)
+    return ours.shape == logits.shape and np.allclose(ours, logits - logits[:, :1], 0, tolerance)
+
+
+@full_precision()
 def proved(
     classifier: Classifier, images: np.ndarray, labels: np.ndarray, eps: float
 ) -> np.ndarray:
     """For each image, whether every image within eps of it is certain to get its label."""
-    results = []
-    size = max(1, 200_000 // images[0].size)
+    _, last = _body_and_last(classifier.model)
+    spread = math.prod(last.kernel.shape) if last else classifier.classes**2  # see `worst_logits`
+    widest = max(spread, 40 * images[0].size)  # a hidden layer has some 40 channels
+    size, results = max(1, _VALUES_AT_ONCE // widest), []
     for start in range(0, len(images), size):
         x, y = tf.constant(images[start : start + size], tf.float32), labels[start : start + size]
         gaps = worst_logits(classifier, x, tf.constant(y, tf.int32), eps).numpy()
@@ -64,26 +78,30 @@ def proved(
 
 
 def worst_logits(
-    classifier: Classifier, x: tf.Tensor, labels: tf.Tensor, eps: Any, training: bool = False
+    classifier: Classifier,
+    x: tf.Tensor,
+    labels: tf.Tensor,
+    eps: Any,
+    *,
+    momentum: float | None = None,
+    roundoff: float = _ROUNDOFF,
 ) -> tf.Tensor:
     """(n, classes): upper bounds on each class's logit minus the label's, within eps of x.
 
-    Outside training the bounds also cover float32 rounding, ours and the model's.
+    They allow for a `roundoff` in each operation, ours and the model's. With a `momentum`,
+    this is a training pass, and BatchNorm's statistics move.
     """
-    roundoff = 0.0 if training else _ROUNDOFF
     reach = eps * (1 + 1e-5) + 1e-6 if roundoff else eps  # as far as `Budget.allows`
     low, high = (classifier.prepare(tf.clip_by_value(x + side, 0, 1)) for side in (-reach, reach))
     box = _widen(_between(low, high), 4 * roundoff)
 
-    chain = [layer for layer in leaf_layers(classifier.model) if not _passes_logits(layer)]
-    last = chain[-1]
-    fold_last = type(last) is layers.Dense and _activation(last) is not activations.relu
-    for layer in chain[:-1] if fold_last and len(last.input.shape) == 2 else chain:
-        box = _through(layer, box, roundoff, training)
+    chain, last = _body_and_last(classifier.model)
+    for layer, _, training in chain:
+        learns = layer.trainable and training is None
+        box = _through(layer, box, roundoff, momentum if learns else None)
     centre, radius = (tf.reshape(part, [-1, part.shape[1:].num_elements()]) for part in box)
 
-    # Bounding the differences directly is tighter than subtracting two bounded logits.
-    if fold_last and len(last.input.shape) == 2:
+    if last:
         kernel, bias = tf.convert_to_tensor(last.kernel), _bias(last) + tf.zeros(last.units)
     else:
         kernel, bias = tf.eye(centre.shape[1]), tf.zeros(centre.shape[1])
@@ -98,10 +116,20 @@ def worst_logits(
     return logits + error - label_low + tf.linalg.matvec(spread, radius)
 
 
-def _through(layer: keras.Layer, box: Box, roundoff: float, training: bool) -> Box:
+def _body_and_last(model: keras.Model) -> tuple[list[Link], layers.Dense | None]:
+    """A last dense layer is kept apart: bounding its differences directly is tighter."""
+    chain = [link for link in chain_of(model) or () if not _passes_logits(link.layer)]
+    if chain:
+        last, rank, _ = chain[-1]
+        if type(last) is layers.Dense and rank == 2 and _activation(last) is not activations.relu:
+            return chain[:-1], last
+    return chain, None
+
+
+def _through(layer: keras.Layer, box: Box, roundoff: float, momentum: float | None) -> Box:
     centre, radius = box
     if isinstance(layer, _AFFINE):
-        box = _through_affine(layer, box, roundoff, training)
+        box = _through_affine(layer, box, roundoff, momentum)
     elif isinstance(layer, _AVERAGING):
         centre, radius = _widen(box, _error_rate(math.prod(centre.shape[1:3]), roundoff))
         box = layer(centre), layer(radius)
@@ -119,16 +147,16 @@ def _through_monotone(function: Callable[..., tf.Tensor], box: Box, roundoff: fl
     return _widen(_between(function(centre - radius), function(centre + radius)), 4 * roundoff)
 
 
-def _through_affine(layer: keras.Layer, box: Box, roundoff: float, training: bool) -> Box:
+def _through_affine(layer: keras.Layer, box: Box, roundoff: float, momentum: float | None) -> Box:
     """The centre goes through the weights, the radius through their absolute values."""
     apply: Callable[..., tf.Tensor] = tf.multiply
     terms = 1
     if isinstance(layer, layers.BatchNormalization):
         mean, variance = layer.moving_mean, layer.moving_variance
-        if training:  # statistics of the centres, which spares a pass of the clean images
+        if momentum is not None:  # statistics of the centres, which spares a clean pass
             mean, variance = tf.nn.moments(box[0], list(range(box[0].shape.rank - 1)))
             for moving, new in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
-                moving.assign(layer.momentum * moving + (1 - layer.momentum) * new)
+                moving.assign(momentum * moving + (1 - momentum) * new)
         weights = tf.math.rsqrt(variance + layer.epsilon) * (layer.gamma if layer.scale else 1.0)
         offsets = [layer.beta if layer.center else 0.0, -mean * weights]
     elif isinstance(layer, layers.Rescaling):
@@ -178,20 +206,12 @@ def _passes_logits(layer: keras.Layer) -> bool:
     )
 
 
-def _is_plain(layer: keras.Layer) -> bool:
+def _is_plain(link: Link) -> bool:
+    layer = link.layer
+    if link.training:
+        return False
     if isinstance(layer, (layers.BatchNormalization, layers.Softmax)):
-        return layer.axis in (-1, len(layer.input.shape) - 1)
+        return layer.axis in (-1, link.rank - 1)
     if isinstance(layer, layers.ReLU):
         return layer.threshold == 0
     return getattr(layer, "data_format", "channels_last") == "channels_last"
-
-
-def _is_chain(model: keras.Model) -> bool:
-    """With one-input layers only, a stock model that uses each layer once can only be a chain."""
-    if not type(model).__module__.startswith("keras."):
-        return False  # a subclass may do anything in `call`
-    if not isinstance(model, keras.Sequential):
-        config = model.get_config()
-        if any(len(layer["inbound_nodes"]) > 1 for layer in config["layers"]):
-            return False
-    return all(_is_chain(layer) for layer in model.layers if isinstance(layer, keras.Model))

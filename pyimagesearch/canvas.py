@@ -7,7 +7,7 @@ import numpy as np
 
 from .adversary import Settings
 from .errors import InputError
-from .images import RESIZERS, Photo, encode, fit, read_photo
+from .images import RESIZERS, Photo, check_encodable, encode, fit, read_photo
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,9 @@ class Canvas:
         return gradient.reshape(self.shape)
 
 
-def canvas_for(pixels: np.ndarray, shape: tuple[int, ...], settings: Settings) -> Canvas:
+def canvas_for(photo: Photo, shape: tuple[int, ...], settings: Settings) -> Canvas:
     """Set a photo up for a model whose input has this `shape`."""
+    pixels = photo.pixels
     base, resizers, mask = fit(pixels, shape), Canvas.resizers, settings.mask
     if settings.keep_size:
         base, resizers = (
@@ -61,6 +62,8 @@ def canvas_for(pixels: np.ndarray, shape: tuple[int, ...], settings: Settings) -
         )
     if mask is not None:
         mask = _fitted_mask(np.atleast_3d(mask).max(axis=2) > 0, pixels.shape[:2], base.shape[:2])
+    for suffix in {settings.suffix, ".jpg" if any(settings.qualities) else ".png"}:
+        check_encodable(Photo(base, photo.profile), suffix)
     return Canvas(base, shape, mask, resizers, settings.qualities)
 
 

@@ -2,20 +2,24 @@
 
 import math
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from .errors import InputError, first_line
-from .graphs import input_gradient, input_of_head
+from .errors import BadPhoto, InputError, first_line
+from .graphs import input_gradient
+from .heads import Head, head_of, is_distribution, logits_of
 from .losses import Loss
 from .models import input_range_of
-from .splits import is_channels_first, square_shape
+from .pixels import is_channels_first, square_shape
 
-Preprocess = Callable[[tf.Tensor], tf.Tensor]
+Function = Callable[[tf.Tensor], tf.Tensor]
+
+NOT_FINITE = "the model's outputs are NaN or infinite; check its weights and input range"
 
 _VALUES_PER_BATCH = 1_280_000  # eight photos
 _MAX_BATCH = 256
@@ -23,6 +27,17 @@ _MAX_BATCH = 256
 # Traced functions live as long as their model and read its current weights, so a new Classifier
 # of a known model costs nothing. They hold no reference to the model.
 _traces: weakref.WeakKeyDictionary[keras.Model, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Without TensorFloat-32, with which many GPUs keep only 10 bits of each factor."""
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 class Classifier:
@@ -38,7 +53,7 @@ class Classifier:
         model: keras.Model,
         input_range: tuple[float, float] | None = None,
         *,
-        preprocess: Preprocess | None = None,
+        preprocess: Function | None = None,
         batch_size: int | None = None,
     ) -> None:
         self.model = model
@@ -59,6 +74,11 @@ class Classifier:
         return (*shape[1:], shape[0]) if is_channels_first(shape) else shape
 
     @property
+    def takes_rows(self) -> bool:
+        """Whether the model takes each image as one flat vector."""
+        return len(self._input_shape or ()) == 1
+
+    @property
     def photo_shape(self) -> tuple[int, ...]:
         """The shape that photos are brought to. Where the model takes any, it is ResNet's."""
         shape = tuple(a or b for a, b in zip(self.image_shape, (224, 224, 3), strict=False))
@@ -75,14 +95,27 @@ class Classifier:
         return self.logits(np.zeros((1, *self.photo_shape))).shape[1]
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
-        """(n, classes). Where the model gives probabilities, these are its own."""
+        """(n, classes). Where the model gives scores in 0-1, these are its own."""
         outputs = self.outputs(images)
-        return outputs if _is_distribution(outputs) else tf.nn.softmax(self.logits(images)).numpy()
+        if not np.isfinite(outputs).all():
+            raise BadPhoto(NOT_FINITE)
+        if is_distribution(outputs) or self._head(images.shape[1:]) is not Head.LOGITS:
+            return outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
+        return tf.nn.softmax(self.logits(images)).numpy()
 
     def predict(self, images: np.ndarray) -> np.ndarray:
-        """The unmodified model's class for each image. Success is judged by this."""
+        """The unmodified model's class for each image, or -1 for NaN. This judges success."""
         outputs = self.outputs(images)
-        return (outputs if outputs.shape[1] > 1 else self.logits(images)).argmax(axis=1)
+        classes = (outputs if outputs.shape[1] > 1 else self.logits(images)).argmax(axis=1)
+        return np.where(np.isnan(outputs).any(axis=1), -1, classes)
+
+    def has_sigmoids(self, image_shape: tuple[int, ...]) -> bool:
+        """Whether the model scores each of several classes on its own, from 0 to 1."""
+        if keras.activations.softmax in [
+            getattr(x, "activation", None) for x in self.model.layers[-1:]
+        ]:
+            return False  # which spares a large model a trace
+        return self._head(image_shape) is Head.SIGMOID and self._on_noise(image_shape).shape[1] > 1
 
     def outputs(self, images: np.ndarray) -> np.ndarray:
         """What the model itself returns: (n, outputs)."""
@@ -92,7 +125,9 @@ class Classifier:
 
         try:
             few = len(images) < 8  # too few to repay compiling
-            return self._batched(call if few else self._trace("outputs", images, call), images)[0]
+            return self._batched(
+                call if few else self._trace("outputs", images.shape[1:], call), images
+            )[0]
         except (ValueError, tf.errors.InvalidArgumentError) as error:
             raise InputError(
                 f"the model cannot classify images of shape {images.shape[1:]}: {first_line(error)}"
@@ -100,7 +135,7 @@ class Classifier:
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         """(n, classes), compiled. One output z becomes the two logits (0, z)."""
-        run = self._trace("logits", images, lambda x: [self.forward(x)])
+        run = self._trace("logits", images.shape[1:], lambda x: [self.forward(x)])
         return self._batched(run, images)[0]
 
     def gradient(
@@ -120,20 +155,15 @@ class Classifier:
         def measure(x: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> Any:
             return input_gradient(self.forward, lambda z: loss(z, labels, targets), x, smooth)
 
-        run = self._trace((loss, smooth), images, measure, *[tf.TensorSpec([None], tf.int32)] * 2)
+        run = self._trace(
+            (loss, smooth), images.shape[1:], measure, *[tf.TensorSpec([None], tf.int32)] * 2
+        )
         return self._batched(run, images, labels.astype(np.int32), targets.astype(np.int32))
 
-    def forward(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """The logits of one batch. For use inside a `tf.function`."""
-        outputs = self._call(x, training)
-        logits = input_of_head(outputs)
-        if logits is not None:
-            logits = tf.reshape(tf.cast(logits, tf.float32), [-1, outputs.shape[1]])
-        elif self._gives_probabilities(x.shape[1:], outputs):  # an ensemble's average, say
-            both = outputs if outputs.shape[1] > 1 else tf.concat([1 - outputs, outputs], axis=1)
-            logits = tf.math.log(both + 1e-30)
-        else:
-            logits = outputs
+    def forward(self, x: tf.Tensor, run: Function | None = None) -> tf.Tensor:
+        """The logits of one batch, inside a `tf.function`. `run` replaces the inference call."""
+        outputs = self._call(x, run)
+        logits = logits_of(outputs, head_of(outputs, lambda: self._on_noise(x.shape[1:])))
         return logits if logits.shape[1] > 1 else tf.concat([tf.zeros_like(logits), logits], axis=1)
 
     def prepare(self, x: tf.Tensor) -> tf.Tensor:
@@ -144,6 +174,8 @@ class Classifier:
         if self.preprocess:
             x = self.preprocess(x)
         shape = self._input_shape
+        if shape and "int" in self.model.inputs[0].dtype:  # its own cast would turn 4.9999 into 4
+            x = tf.round(x)
         if shape is None or x.shape[1:].is_compatible_with(shape):
             return x
         if is_channels_first(shape):
@@ -152,32 +184,37 @@ class Classifier:
             return tf.reshape(x, [-1, *shape])
         raise InputError(f"it takes {shape}")
 
-    def _call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        outputs = tf.nest.flatten(self.model(self.prepare(x), training=training))
+    def _call(self, x: tf.Tensor, run: Function | None = None) -> tf.Tensor:
+        x = self.prepare(x)
+        outputs = tf.nest.flatten(run(x) if run else self.model(x, training=False))
         if len(outputs) != 1 or sum(side != 1 for side in outputs[0].shape[1:]) > 1:
             raise InputError("it must have one output, with one score for each class")
         width = outputs[0].shape[1:].num_elements()
         return tf.reshape(tf.cast(outputs[0], tf.float32), [-1, width])
 
-    def _gives_probabilities(self, image_shape: tf.TensorShape, traced: tf.Tensor) -> bool:
-        with tf.init_scope():  # step out of the trace, to see values
-            noise = np.random.default_rng(0).random((4, *image_shape), dtype=np.float32)
-            outputs = self.outputs(noise)
-        if outputs.shape[1] > 1:
-            return _is_distribution(outputs)
-        has_sigmoid = any(op.type == "Sigmoid" for op in traced.graph.get_operations())
-        return has_sigmoid and bool(((outputs >= 0) & (outputs <= 1)).all())
+    def _head(self, image_shape: tuple[int, ...]) -> Head:
+        (outputs,) = self._trace("outputs", image_shape, lambda x: [self._call(x)]).outputs
+        return head_of(outputs, lambda: self._on_noise(image_shape))
+
+    def _on_noise(self, image_shape: Any) -> np.ndarray:
+        with tf.init_scope():  # step out of any trace, to see values
+            return self.outputs(np.random.default_rng(0).random((4, *image_shape), np.float32))
 
     def _trace(
-        self, name: Hashable, images: np.ndarray, function: Callable[..., Any], *more: tf.TensorSpec
+        self,
+        name: Hashable,
+        shape: tuple[int, ...],
+        function: Callable[..., Any],
+        *more: tf.TensorSpec,
     ) -> Any:
         known = _traces.setdefault(self.model, {})
-        key = (name, images.shape[1:], self.input_range, self.preprocess)
+        key = (name, shape, self.input_range, self.preprocess)
         if key not in known:
-            spec = tf.TensorSpec([None, *images.shape[1:]], tf.float32)
+            spec = tf.TensorSpec([None, *shape], tf.float32)
             known[key] = tf.function(function, autograph=False).get_concrete_function(spec, *more)
         return known[key]
 
+    @full_precision()
     def _batched(
         self, run: Callable[..., Any], images: np.ndarray, *more: np.ndarray
     ) -> list[np.ndarray]:
@@ -204,8 +241,3 @@ def _declared_shape(model: keras.Model) -> tuple[int | None, ...] | None:
 
 def _size(shape: tuple[int | None, ...]) -> int | None:
     return tf.TensorShape(shape).num_elements()
-
-
-def _is_distribution(outputs: np.ndarray) -> bool:
-    sums_to_one = np.allclose(outputs.sum(axis=1), 1, atol=1e-4)
-    return outputs.shape[1] > 1 and sums_to_one and bool((outputs >= 0).all())

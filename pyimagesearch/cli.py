@@ -9,11 +9,12 @@ import sys
 import tempfile
 import webbrowser
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
+import numpy as np
 from PIL import Image, ImageShow
 
 from .errors import InputError
@@ -81,6 +82,24 @@ def whole_number(lowest: int, highest: int = 2**31 - 1) -> Callable[[str], int]:
     return parse
 
 
+class _Outlet:
+    """A stream whose reader may leave, as `head` does. The work and its files go on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
 def command(main: Callable[[Arguments], int]) -> Callable[..., int]:
     """Turn bad input into one line on stderr and exit status 2, and Ctrl-C into status 130."""
 
@@ -88,14 +107,15 @@ def command(main: Callable[[Arguments], int]) -> Callable[..., int]:
     def guarded(arguments: Arguments = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot show is no error
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
-            return main(arguments)
-        except (InputError, OSError) as error:
-            complain(error)
-            return 2
-        except KeyboardInterrupt as interrupt:
-            complain(str(interrupt) or "interrupted")
-            return 130
+        with redirect_stdout(_Outlet(sys.stdout)), redirect_stderr(_Outlet(sys.stderr)):
+            try:
+                return main(arguments)
+            except (InputError, OSError) as error:
+                complain(error)
+                return 2
+            except KeyboardInterrupt as interrupt:
+                complain(str(interrupt) or "interrupted")
+                return 130
 
     return guarded
 
@@ -133,6 +153,13 @@ def load_photo_model(args: argparse.Namespace) -> tuple["Classifier", tuple[str,
     from .zoo import load_classifier
 
     classifier = load_classifier(args.model, args.input_range)
+    if not is_imagenet(args.model):
+        height, width, channels = shape = classifier.photo_shape
+        # A model that gives NaN for any picture is refused once, and not for each photo.
+        classifier.probabilities(np.random.default_rng(0).random((1, *shape)))
+        seen_as = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
+        low, high = classifier.input_range
+        info(f"photos are stretched to {seen_as}, and fed as {low:g} to {high:g}", args.quiet)
     return classifier, names_for(classifier.classes, names)
 
 

@@ -70,4 +70,7 @@ def adversarial_split(model: keras.Model, split: Split, eps: float) -> Split:
             for images, labels in split.chunks()
         ]
     )
-    return replace(split, read=lambda rows: split.read(rows) + np.float32(eps) * signs[rows])
+    # An adversary counts as the image that it was made from, so the digests stay.
+    return replace(
+        split.with_digests(), read=lambda rows: split.read(rows) + np.float32(eps) * signs[rows]
+    )

@@ -1,6 +1,8 @@
 """Training a Keras classifier: plainly, as the tutorial does, or against an adversary."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,19 +11,31 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .attacks import pgd
 from .attacks.goals import check_classes
-from .bounds import is_provable, proved
+from .bounds import is_provable
 from .budget import Budget
 from .classifier import Classifier
 from .errors import InputError
-from .files import PathLike
-from .splits import Split
+from .files import PathLike, check_output
+from .models import leaf_layers
+from .seen import Seen, enter_in_ledger, remember, seen_by
+from .splits import Split, data_digest
 from .training import fused
-from .training.checkpoints import History, Supervisor
-from .training.feeding import Data, batches, training_and_validation
+from .training.checkpoints import History
+from .training.feeding import Data, batches, feed_for
 from .training.recipes import Recipe, enough_epochs, recipe_for
-from .training.trainers import OBJECTIVES, Trainer
+from .training.supervisor import Supervisor
+from .training.trainers import Trainer
+from .training.validation import Logs, comparison, figure, validate
+
+_MEMORY = 100  # steps: so the attack meets the model's BatchNorm statistics as they are now
+_NOTABLE_LOSS = 0.05  # of clean accuracy
+_UNFIT_CALLBACKS = {
+    keras.callbacks.BackupAndRestore: "pass checkpoint= instead",
+    (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau): (
+        "the rate has a schedule already; set its peak as the learning_rate of recipe="
+    ),
+}
 
 
 def defend(
@@ -43,31 +57,46 @@ def defend(
 
     `data` is `(images, labels)` or a batched `tf.data.Dataset` of them. The model ends with the
     weights of the epoch that was most robust on `validation`, by default a part of `data`.
-    Each epoch is stored in `checkpoint`, an .npz file, and a run goes on from the one it finds.
+    If that would leave it worse off, it gets its first weights back and `TrainingFailed` is raised.
+    Each epoch is stored in the file `checkpoint`, and the same run goes on from the one it finds.
     """
     eps = Budget(eps).eps
     default_recipe = recipe_for(defense, eps)
     recipe = recipe or default_recipe
+    _check_callbacks(callbacks)
     classifier = Classifier(model, input_range)
-    training, held_out = training_and_validation(data, validation, recipe.batch_size, seed)
-    check_classes(classifier.logits(held_out.read(np.arange(1))), held_out.labels)
-    if defense == "ibp" and not is_provable(classifier):
+    earlier = seen_by(model) or Seen()
+    feed = feed_for(data, validation, earlier, recipe.batch_size, seed, classifier.takes_rows)
+    logits = classifier.logits(feed.validation.read(np.arange(1)))
+    check_classes(logits, np.concatenate([feed.labels, feed.validation.labels]))
+    if defense == "ibp" and not is_provable(classifier, feed.validation.shape):
         raise InputError(
-            "ibp needs a plain chain of convolution, dense, BatchNorm, ReLU and pooling layers; "
-            "use pgd for this model"
+            "ibp needs a plain chain of float32 convolution, dense, BatchNorm, ReLU and pooling "
+            "layers; use pgd for this model"
         )
 
-    epochs = epochs or enough_epochs(recipe.epochs, len(training))
-    steps = epochs * len(training)
+    epochs = epochs or enough_epochs(recipe.epochs, len(feed.batches))
+    steps = epochs * len(feed.batches)
     with model.distribute_strategy.scope():
-        trainer = Trainer(classifier, OBJECTIVES[defense], recipe, eps, steps)
+        trainer = Trainer(classifier, defense, recipe, eps, steps, _MEMORY)
         rate = keras.optimizers.schedules.CosineDecay(
             0.0, 0.95 * steps, warmup_target=recipe.learning_rate, warmup_steps=0.05 * steps
         )
-        _compile(trainer, fused.Adam(rate), from_logits=True)
-    validate = partial(_validate, classifier, held_out, eps, defense)
-    with fused.batch_norm(model, memory=100):  # the attack meets the model as it is now
-        return _fit(trainer, model, training, epochs, validate, checkpoint, callbacks, verbose)
+        _compile(trainer, rate)
+
+    prefix = "val" if feed.validation_is_unseen else "seen"
+    measure = partial(validate, classifier, feed.validation, prefix, eps, defense)
+    supervisor = _supervisor(trainer, measure, checkpoint, feed.batches, feed.identity, eps, seed)
+    history = _fit(supervisor, feed.seen, epochs, callbacks, verbose)
+
+    before, after = supervisor.before, history.epochs[(history.best_epoch or 0) - 1]
+    if not history.best_epoch:
+        warnings.warn(
+            "the model still only guesses; try more epochs, or a smaller eps", stacklevel=2
+        )
+    elif figure(after, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
+        warnings.warn(f"robustness had a price: {comparison(after, before)}", stacklevel=2)
+    return history
 
 
 def train_plainly(
@@ -82,65 +111,85 @@ def train_plainly(
     verbose: int = 1,
 ) -> History:
     """The tutorial's `fit`: Adam and batches of 64. `watched` feeds the curves and nothing else."""
-    classifier = Classifier(model, (0, 1))
-    validate = partial(_validate, classifier, watched) if watched else dict
-    feed = batches(training, 64, seed)
+    classifier, recipe = Classifier(model, (0, 1)), Recipe("simple", epochs, learning_rate, 64)
+    feed = batches(training, recipe.batch_size, seed)
+    # Keras's moving averages take some 1,000 steps, which is longer than a short run lasts.
+    steps = memory = epochs * len(feed)
+    trainer = Trainer(classifier, None, recipe, 0, steps, memory)
     # This step is short enough for Python's share of it to matter, so 16 run at a time.
-    _compile(model, fused.Adam(learning_rate), from_logits=False, steps_per_execution=16)
-    with fused.batch_norm(model, memory=epochs * len(feed)):
-        history = _fit(model, model, feed, epochs, validate, checkpoint, (), verbose)
-    # With a stock optimiser, a saved copy opens without this package.
-    _compile(model, keras.optimizers.Adam(learning_rate), from_logits=False)
-    return history
+    _compile(trainer, learning_rate, steps_per_execution=16)
+    measure = partial(validate, classifier, watched, "val") if watched else dict
+    identity = data_digest(training.digests, training.labels)
+    supervisor = _supervisor(trainer, measure, checkpoint, feed, identity, 0, seed)
+    return _fit(supervisor, Seen(training.digests), epochs, (), verbose)
 
 
-def _compile(
-    model: keras.Model, optimizer: keras.Optimizer, from_logits: bool, **more: Any
-) -> None:
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits)
+def _check_callbacks(callbacks: Sequence[keras.callbacks.Callback]) -> None:
+    for callback in callbacks:
+        for kinds, remedy in _UNFIT_CALLBACKS.items():
+            if isinstance(callback, kinds):
+                raise InputError(f"defend cannot use {type(callback).__name__}: {remedy}")
+
+
+def _compile(trainer: Trainer, rate: Any, **more: Any) -> None:
+    optimizer = fused.Adam(rate)
+    if any(getattr(x, "compute_dtype", None) == "float16" for x in leaf_layers(trainer.network)):
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # small gradients would vanish
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-    model.compile(optimizer, loss, metrics=[accuracy], jit_compile=False, **more)
+    trainer.compile(optimizer, loss, metrics=[accuracy], jit_compile=False, **more)
+
+
+def _supervisor(
+    trainer: Trainer,
+    measure: Callable[[], Logs],
+    checkpoint: PathLike | None,
+    feed: tf.data.Dataset,
+    identity: str,
+    eps: float,
+    seed: int,
+) -> Supervisor:
+    path = Path(checkpoint) if checkpoint else None
+    check_output(path)
+    run = {
+        "defense": trainer.defense,
+        "eps": eps,
+        "data": identity,
+        "seed": int(seed),
+        "recipe": asdict(trainer.recipe) | {"epochs": None},  # a run may be made longer
+        "input range": [*trainer.classifier.input_range],
+        "layers": [type(layer).__name__ for layer in leaf_layers(trainer.network)],
+    }
+    return Supervisor(trainer, measure, path, run, feed)
 
 
 def _fit(
-    trainer: keras.Model,
-    network: keras.Model,
-    training: tf.data.Dataset,
+    supervisor: Supervisor,
+    seen: Seen,
     epochs: int,
-    validate: Callable[[], dict[str, float]],
-    checkpoint: PathLike | None,
     callbacks: Sequence[keras.callbacks.Callback],
     verbose: int,
 ) -> History:
-    supervisor = Supervisor(network, validate, Path(checkpoint) if checkpoint else None)
-    with trainer.distribute_strategy.scope():
-        done = supervisor.resume(trainer)
-    trainer.fit(
-        training,
-        epochs=epochs,
-        initial_epoch=done,
-        callbacks=[supervisor, *callbacks],
-        shuffle=False,  # the data set shuffles itself
-        verbose=verbose,
-    )
-    return supervisor.keep_best()
-
-
-def _validate(
-    classifier: Classifier, split: Split, eps: float = 0, defense: str | None = None
-) -> dict[str, float]:
-    """Clean accuracy and, for a defense, accuracy under PGD or under proof."""
-    answers, robust = [], []
-    for images, labels in split.chunks():
-        answers.append(classifier.logits(images).argmax(axis=1))
-        if defense == "ibp":
-            robust.append(proved(classifier, images, labels, eps))
-        elif defense:
-            survived = ~pgd(classifier, images, labels, eps, steps=20).success
-            robust.append(survived & (answers[-1] == labels))
-    predictions = np.concatenate(answers)
-    logs = {"val_accuracy": float(np.mean(predictions == split.labels))}
-    if defense:
-        logs["val_robust_accuracy"] = float(np.concatenate(robust).mean())
-        logs["val_classes"] = len(np.unique(predictions))
-    return logs
+    """However it ends, the model has either the weights to keep or the ones that it came with."""
+    trainer, model = supervisor.trainer, supervisor.network
+    earlier = seen_by(model)
+    try:
+        remember(model, seen.union(earlier))
+        with trainer.distribute_strategy.scope():
+            done = supervisor.resume(epochs)
+        trainer.fit(
+            supervisor.batches,
+            epochs=epochs,
+            initial_epoch=done,
+            callbacks=[supervisor, *callbacks],
+            shuffle=False,  # the data set shuffles itself
+            verbose=verbose,
+        )
+        history = supervisor.finish()
+    except BaseException as error:
+        if not (isinstance(error, KeyboardInterrupt) and supervisor.keep_progress()):
+            model.set_weights(supervisor.first_weights)
+            remember(model, earlier)
+        raise
+    enter_in_ledger(model)
+    return history

@@ -16,7 +16,6 @@ from .errors import InputError
 from .evaluation.report import ATTACKS, Report
 from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
 from .splits import Split
-from .training.runs import trained_on
 from .utils import names_for
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ def main(arguments: cli.Arguments) -> int:
     cli.info(f"loading {args.model}...", args.quiet)
     cli.start_tensorflow()
     from .classifier import Classifier
-    from .models import load_model, recorded_range
+    from .models import is_ours, load_model, recorded_range
     from .robustness import evaluate
 
     classifier, source = Classifier(load_model(args.model), args.input_range), None
@@ -69,42 +68,45 @@ def main(arguments: cli.Arguments) -> int:
         source = Classifier(model, source_range)
 
     cli.info(f"loading {args.data or 'MNIST'}...", args.quiet)
-    data = load_data(args.data, shape=classifier.image_shape, classes=given_names)
-    test = data.test
-    if not data.train and trained_on(args.model, test):
-        cli.info("the model was trained on this data, so only the fifth that it never saw is used")
-        test = data.for_training()[1]
-    test = test.first(args.limit or len(test), args.seed)
-    names = names_for(classifier.classes, given_names) if given_names else test.names
+    data = load_data(
+        args.data,
+        shape=classifier.image_shape,
+        classes=given_names,
+        on_white=is_ours(classifier.model),
+        rows_as_stored=classifier.takes_rows,
+    )
+    names = names_for(classifier.classes, given_names) if given_names else data.test.names
     low, high = classifier.input_range
-    cli.info(f"{test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
-    if test.names:
-        listed = ", ".join(f"{index}={name}" for index, name in enumerate(names[:30]))
-        cli.info(f"class order: {listed}{', ...' * (len(names) > 30)}", args.quiet)
+    cli.info(f"{data.test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
+    cli.info(data.test.describe_classes(names), args.quiet)
+    for note in data.notes:
+        cli.info(note)
 
     options = {"norm": args.norm, "attacks": args.attacks, "source": source, "seed": args.seed}
-    saving = args.save_adversarial is not None
-    report = evaluate(
-        classifier, test, args.eps, keep_adversarial=saving, progress=not args.quiet, **options
-    )
+    options |= {"limit": args.limit, "keep_adversarial": args.save_adversarial is not None}
+    report = evaluate(classifier, data.test, args.eps, progress=not args.quiet, **options)
+    test = data.test.select(report.rows)
     print_report(report, args.source_model)
 
     if args.json:
-        write_json(args.json, report.as_json())
+        write_json(args.json, report.as_json() | {"notes": data.notes})
     if report.adversarial is not None:
         with atomic(args.save_adversarial) as draft, draft.open("wb") as stream:
-            np.savez(stream, images=report.adversarial, labels=test.labels)
+            np.savez(stream, images=report.adversarial, labels=test.labels, rows=report.rows)
     if args.figure:
         draw(args.figure, report, classifier, test, names or names_for(classifier.classes, None))
     return 0
 
 
 def print_report(report: Report, source: Path | None) -> None:
+    if report.seen_in_training:
+        cli.info(f"left out: {report.seen_in_training} images that the model saw in training")
     cli.info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")
     for result in report.results:
         made = f", made on {source}" if source else ""
         cli.info(f"eps {describe(result.eps)}, {report.norm}{made}:")
-        for name, accuracy in result.after.items():
+        carried = {} if result.carried_over is None else {"smaller eps": result.carried_over}
+        for name, accuracy in (carried | result.after).items():
             print(f"         after {name:<12}{accuracy:>8.2%}")
         interval = "95% interval {:.1%} to {:.1%}".format(*result.interval)
         cli.info(f"robust accuracy: {result.robust_accuracy:.2%} ({interval})")

@@ -1,8 +1,10 @@
 """The pictures that the commands save."""
 
+import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -26,8 +28,10 @@ def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     ):
         figure = Figure((width, height), dpi=100, layout="constrained")
         yield figure
+        picture = io.BytesIO()  # Matplotlib's writers do not all survive a full disk
+        figure.savefig(picture, format=Path(path).suffix[1:].lower(), bbox_inches="tight")
         with atomic(path) as draft:
-            figure.savefig(draft, bbox_inches="tight")
+            draft.write_bytes(picture.getvalue())
 
 
 def _show(
@@ -60,7 +64,10 @@ def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequen
 def captioned(
     images: np.ndarray, answers: np.ndarray, labels: np.ndarray, names: Sequence[str]
 ) -> list[Captioned]:
-    return [(x, names[a], a == label) for x, a, label in zip(images, answers, labels, strict=False)]
+    return [
+        (x, names[a] if a >= 0 else "NaN", a == label)
+        for x, a, label in zip(images, answers, labels, strict=False)
+    ]
 
 
 def draw_grid(path: PathLike, rows: Mapping[str, Sequence[Captioned]]) -> None:
@@ -82,6 +89,7 @@ def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, 
     """A column for each model: its loss, and its accuracies, by epoch."""
     lines = {"accuracy": "training batches", "val_accuracy": "clean, held out"}
     lines["val_robust_accuracy"] = "robust, held out"
+    lines |= {"seen_accuracy": "clean, seen before", "seen_robust_accuracy": "robust, seen before"}
     with _figure(path, 4 * len(histories), 6) as figure:
         grid = figure.subplots(2, len(histories), squeeze=False, sharex="col")
         for (top, bottom), (name, logs) in zip(grid.T, histories.items(), strict=True):

@@ -2,9 +2,11 @@
 
 import json
 import os
+import secrets
+import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import InputError
@@ -15,14 +17,41 @@ FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden draft beside `path`. It takes that name if the block ends without an error."""
+    """Yield a hidden draft. It becomes the file `path` if the block ends without an error."""
     final = Path(path)
-    draft = final.with_name(f".draft-{os.getpid()}{final.suffix}")  # writers go by the suffix
+    through = _is_written_through(final)
+    folder = Path(tempfile.gettempdir()) if through else final.resolve().parent
+    draft = _draft_in(folder, final.suffix)  # writers go by the suffix
     try:
         yield draft
-        draft.replace(final)
+        if through:
+            with draft.open("rb") as source, final.open("wb") as target:
+                shutil.copyfileobj(source, target)
+        else:
+            if final.exists():
+                shutil.copymode(final, draft)
+            draft.replace(final.resolve())
+    except OSError as error:
+        raise _cannot_write(final, error) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _is_written_through(path: Path) -> bool:
+    """A pipe, a device, or a file with a second name: renaming onto it would only replace it."""
+    if not path.exists():
+        return False
+    is_stream = path.absolute().parts[1:2] in (("dev",), ("proc",))  # /dev/stdout, sent to a file
+    return is_stream or not path.is_file() or path.stat().st_nlink > 1
+
+
+def _draft_in(folder: Path, suffix: str = "") -> Path:
+    return folder / f".draft-{secrets.token_hex(4)}{suffix}"
+
+
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    return InputError(f"cannot write {path}: {error.strerror or error}; choose another place")
 
 
 def write_json(path: PathLike, content: object) -> None:
@@ -38,7 +67,10 @@ def check_output(path: Path | None, suffixes: Collection[str] = ()) -> None:
         raise InputError(f"{path} is a folder; give a file name")
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"cannot write {path}: end its name with {', '.join(suffixes)}")
-    _check_writable(path, path.parent)
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: it is read-only; choose another name")
+    if not _is_written_through(path):
+        _check_writable(path, path.resolve().parent if path.is_symlink() else path.parent)
 
 
 def check_output_folder(path: Path) -> None:
@@ -51,10 +83,17 @@ def check_output_folder(path: Path) -> None:
 def _check_writable(path: Path, folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"cannot write {path}: the folder {folder} does not exist; create it")
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
+    try:  # not with `tempfile`, which on Windows tries again almost for ever
+        (draft := _draft_in(folder)).touch(exist_ok=False)
+        draft.unlink()
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another folder") from None
+        raise _cannot_write(path, error) from None
+
+
+def check_unused(paths: Iterable[Path], remedy: str) -> None:
+    """For names that we chose and the user did not type: these never replace a file."""
+    for path in filter(os.path.lexists, paths):
+        raise InputError(f"{path} already exists and would be replaced; move it, or {remedy}")
 
 
 def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[Path | None]) -> None:

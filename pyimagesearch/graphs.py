@@ -1,17 +1,10 @@
-"""Two jobs that need a traced TensorFlow graph: finding logits, and a fast input gradient."""
+"""A fast input gradient, for use in a traced TensorFlow graph."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
-_KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast")
-
-
-def input_of_head(outputs: tf.Tensor) -> tf.Tensor | None:
-    """What went into the softmax or sigmoid that made `outputs`, if one did."""
-    while outputs.op.type in _KEEP_VALUES:
-        outputs = outputs.op.inputs[0]
-    return outputs.op.inputs[0] if outputs.op.type in ("Softmax", "Sigmoid") else None
+from .errors import InputError, first_line
 
 
 def input_gradient(
@@ -25,7 +18,13 @@ def input_gradient(
     with x.graph.gradient_override_map(overrides):
         logits = forward(x)
     values = loss(logits)
-    gradient = tf.gradients(values, x, unconnected_gradients="zero")[0]
+    try:
+        gradient = tf.gradients(values, x, unconnected_gradients="zero")[0]
+    except LookupError as error:
+        raise InputError(
+            f"a part of the model has no gradient ({first_line(error).partition(' (op')[0]}); "
+            "replace that layer (Resizing has one with bilinear), or evaluate with --attacks square"
+        ) from error
     return logits, values, tf.convert_to_tensor(gradient)
 
 

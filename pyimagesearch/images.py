@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
+from .decoding import decoded
 from .errors import InputError, first_line
 from .files import PathLike
-from .splits import white_level
 
-MAX_PIXELS = 100_000_000
+MAX_PIXELS, MAX_SIDE = 100_000_000, 1_000_000
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 OUTPUT_SUFFIXES = (".png", ".webp", ".bmp", ".tif", ".tiff", *JPEG_SUFFIXES)
 # In a folder, these mark images. HEIC is among them so that it is reported, not passed over.
 _INPUT_SUFFIXES = (*OUTPUT_SUFFIXES, ".jfif", ".gif", ".avif", ".ppm", ".pgm", ".heic", ".heif")
 # Pillow knows more, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
+_LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383}
 
 Size = tuple[int, int]  # width, height
 
@@ -32,16 +33,19 @@ class Photo(NamedTuple):
     profile: bytes | None = None  # the ICC profile that gives them their colours, unless sRGB
 
 
-def read_photo(source: PathLike | bytes) -> Photo:
-    """A file's first frame: upright, in 8-bit RGB, with anything transparent on white."""
+def read_photo(source: PathLike | bytes, *, on_white: bool = True) -> Photo:
+    """A file's first frame: upright, in 8-bit RGB, with anything transparent on white.
+
+    Without `on_white`, transparency is dropped and the colours under it show, as in Keras.
+    """
     with _opened(source) as image:
-        return _decoded(image, "white")
+        return Photo(*decoded(image, ("white" if on_white else None, "white", "black")))
 
 
 def read_mask(path: PathLike) -> np.ndarray:
     """(height, width) booleans: True where the picture is bright, False where dark or clear."""
     with _opened(path) as image:
-        brightness = _decoded(image, "black").pixels.max(axis=2)
+        brightness = decoded(image, ("black",))[0].max(axis=2)
     if not brightness.any():
         raise InputError(f"the mask {path} marks nothing; paint in white what may change")
     return brightness > brightness.max() // 2
@@ -53,15 +57,20 @@ def stored_shape(path: PathLike) -> tuple[int, int, int]:
         return image.height, image.width, 1 if Image.getmodebase(image.mode) == "L" else 3
 
 
-def is_image_file(path: Path) -> bool:
-    return path.suffix.lower() in _INPUT_SUFFIXES and path.name[0] != "." and not path.is_dir()
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_INPUT_SUFFIXES) and not name.startswith(".")
+
+
+def _is_image_file(path: Path) -> bool:
+    """A broken link counts, so that it is reported. A pipe does not: reading it would wait."""
+    return is_image_name(path.name) and (path.is_file() or not path.exists())
 
 
 def image_files(paths: list[Path]) -> list[Path]:
     """The files named, with each folder replaced by the images directly inside it."""
     files = []
     for path in paths:
-        found = sorted(filter(is_image_file, path.iterdir())) if path.is_dir() else [path]
+        found = sorted(filter(_is_image_file, path.iterdir())) if path.is_dir() else [path]
         if not found:
             raise InputError(f"there are no images in {path}; name the folder that holds them")
         files += found
@@ -117,13 +126,16 @@ def encode(photo: Photo, suffix: str, jpeg_quality: int | None = None) -> bytes:
 
 
 def check_encodable(photo: Photo, suffix: str) -> None:
+    longest = _LONGEST_SIDES.get(suffix, MAX_SIDE)
+    if max(photo.pixels.shape[:2]) > longest:
+        raise InputError(f"a {suffix} file holds at most {longest:,} pixels a side; use .png")
     if photo.profile and suffix in (".bmp", ".tif", ".tiff"):
         raise InputError(f"a {suffix} file would lose this photo's colour profile; use .png")
 
 
 @contextmanager
 def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
-    too_large = f"{source!s:.200} has over {MAX_PIXELS // 10**6} megapixels; scale it down"
+    name = "the image" if isinstance(source, bytes) else source
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # Pillow's own pixel limit, and odd EXIF
@@ -131,35 +143,17 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
                 io.BytesIO(source) if isinstance(source, bytes) else source, "r", _FORMATS
             ) as image,
         ):
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
-        raise InputError(too_large) from None
+        limits = f"{MAX_PIXELS // 10**6} megapixels, or {MAX_SIDE:,} pixels a side"
+        raise InputError(f"{name} has over {limits}; scale it down") from None
     except FileNotFoundError:
-        raise InputError(f"there is no file {source!s}; check the name") from None
+        raise InputError(f"there is no file {name}; check the name") from None
     except UnidentifiedImageError:
-        raise InputError(f"{source!s} is not an image that we can read; use JPEG or PNG") from None
-    except (OSError, ValueError, SyntaxError, ImageCms.PyCMSError) as error:
-        raise InputError(f"cannot read {source!s} ({first_line(error)}); copy it again") from error
-
-
-def _decoded(image: Image.Image, background: str) -> Photo:
-    ImageOps.exif_transpose(image, in_place=True)
-    profile = image.info.get("icc_profile") or b""
-    space = profile[16:20]  # the header field that names the profile's colour space
-    if image.mode == "CMYK" and space == b"CMYK":
-        srgb = ImageCms.createProfile("sRGB")
-        image = (
-            ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-        )
-    elif image.mode[0] in "IF":  # Pillow's own conversion clips these at 255
-        values = np.asarray(image)
-        white = 65535 if image.mode[0] == "I" else white_level(values)
-        image = Image.fromarray(cv2.convertScaleAbs(values.astype(np.float32), alpha=255 / white))
-    elif image.has_transparency_data:
-        backdrop = Image.new("RGBA", image.size, background)
-        image = Image.alpha_composite(backdrop, image.convert("RGBA"))
-    pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    is_srgb = b"sRGB" in profile.replace(b"\0", b"")  # its name, in ASCII or UTF-16
-    return Photo(pixels, profile if space == b"RGB " and not is_srgb else None)
+        raise InputError(f"{name} is not an image that we can read; use JPEG or PNG") from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except Exception as error:  # a damaged file can make a decoder raise nearly anything
+        raise InputError(f"cannot read {name} ({first_line(error)}); copy it again") from error

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 Loss = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 NO_TARGET = -1
+DLR_CLASSES = 4  # the ratio is scaled by the third and fourth logits
 
 
 def _own(logits: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
@@ -48,9 +49,9 @@ def dlr(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """
     runner_up = tf.reduce_max(_others(logits, labels), axis=1)
     gap = tf.where(targets == NO_TARGET, runner_up, _own(logits, targets)) - _own(logits, labels)
-    if logits.shape[1] < 4:
+    if logits.shape[1] < DLR_CLASSES:
         return gap
-    top = tf.math.top_k(logits, 4).values
+    top = tf.math.top_k(logits, DLR_CLASSES).values
     return gap / (top[:, 0] - (top[:, 2] + top[:, 3]) / 2 + 1e-12)
 
 
@@ -76,3 +77,10 @@ def two_entropies(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> t
     surprise = -tf.nn.log_softmax(logits)
     away = tf.minimum(_own(surprise, labels), 3.0)  # exp(-3) = 5%
     return tf.where(labels == targets, 0.0, away) - _own(surprise, targets)
+
+
+def own_sigmoid(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """For a model with a sigmoid for each class: the target has to win, and to score high too."""
+    runner_up = tf.argmax(_others(logits, labels), axis=1, output_type=tf.int32)
+    score = _own(logits, tf.where(targets == NO_TARGET, runner_up, targets))
+    return two_entropies(logits, labels, targets) + tf.math.log_sigmoid(score)

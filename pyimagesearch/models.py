@@ -1,6 +1,7 @@
 """Keras model files: opening them safely, saving ours, and what a model says about itself."""
 
 import warnings
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from keras import layers
 
 from .errors import InputError, first_line
 from .files import PathLike, atomic
+from .seen import add_record, read_record, remember, seen_by
 
 # The end of a saved model's name is how a plain Keras file can record its input range.
 UNIT_RANGE_MARK = "_takes_0_to_1"
@@ -18,6 +20,8 @@ _KEEP_RANGE = (
     layers.InputLayer, layers.Resizing, layers.CenterCrop, layers.Reshape, layers.Flatten
 )  # fmt: skip
 
+file_of: weakref.WeakKeyDictionary[keras.Model, Path] = weakref.WeakKeyDictionary()
+
 
 def load_model(path: PathLike) -> keras.Model:
     """Open a `.keras` or `.h5` file without running any code stored in it."""
@@ -25,7 +29,8 @@ def load_model(path: PathLike) -> keras.Model:
         raise InputError(f"there is no model file {path}")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return keras.saving.load_model(Path(path).absolute(), compile=False, safe_mode=True)
+            model = keras.saving.load_model(Path(path).absolute(), compile=False, safe_mode=True)
+        remember(model, read_record(path) if Path(path).suffix == ".keras" else None)
     except Exception as error:  # a damaged file can raise nearly anything
         if "Lambda" in str(error) or "Could not locate" in str(error):
             raise InputError(
@@ -36,6 +41,8 @@ def load_model(path: PathLike) -> keras.Model:
             f"{path} is not a whole .keras or .h5 model; save one with model.save('model.keras') "
             f"({first_line(error)})"
         ) from error
+    file_of[model] = Path(path).absolute()
+    return model
 
 
 def save_model(model: keras.Model, path: PathLike) -> None:
@@ -47,6 +54,22 @@ def save_model(model: keras.Model, path: PathLike) -> None:
     copy.set_weights(model.get_weights())
     with atomic(path) as draft:
         copy.save(draft)
+        if seen := seen_by(model):
+            add_record(draft, seen)
+
+
+def is_ours(model: keras.Model) -> bool:
+    """Whether the training script saved it."""
+    return model.name.endswith(UNIT_RANGE_MARK)
+
+
+def check_keras_defaults() -> None:
+    """Our own networks are built with Keras's global settings, which a user may have changed."""
+    if keras.config.image_data_format() != "channels_last" or keras.config.floatx() != "float32":
+        raise InputError(
+            'this network needs Keras\'s usual "image_data_format": "channels_last" and '
+            '"floatx": "float32"; restore them in ~/.keras/keras.json'
+        )
 
 
 def input_range_of(
@@ -62,14 +85,14 @@ def input_range_of(
         )
     if not -np.inf < low < high < np.inf:
         raise InputError(f"the input range must run from low to high, not {low:g} to {high:g}")
-    if model.name.endswith(UNIT_RANGE_MARK) and (low, high) != (0, 1):
+    if is_ours(model) and (low, high) != (0, 1):
         raise InputError("the model records that it takes 0-1 images; leave out the input range")
     return float(low), float(high)
 
 
 def recorded_range(model: keras.Model) -> tuple[float, float] | None:
     """0-1 for a model that we saved, 0-255 for one that begins by rescaling 8-bit pixels."""
-    if model.name.endswith(UNIT_RANGE_MARK):
+    if is_ours(model):
         return (0, 1)
     for layer in leaf_layers(model):
         if isinstance(layer, layers.Rescaling):

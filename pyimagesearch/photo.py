@@ -1,13 +1,14 @@
 """Photos in, verified adversarial files out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .adversary import Adversary, Settings, Verdict
+from .attacks import Found
 from .attacks.adam import OnStep, adam
-from .canvas import Canvas, canvas_for
+from .canvas import canvas_for
 from .classifier import Classifier
 from .errors import InputError
 from .images import JPEG_SUFFIXES, Photo, encode, fit, read_photo
@@ -31,7 +32,7 @@ def attack_photos(
     checked = [_checked(photo) for photo in photos]
     if not checked:
         return []
-    canvases = [canvas_for(photo.pixels, classifier.photo_shape, settings) for photo in checked]
+    canvases = [canvas_for(photo, classifier.photo_shape, settings) for photo in checked]
     before = _verdicts(classifier, [fit(canvas.base, canvas.shape) for canvas in canvases])
     labels = np.array([verdict.label if source is None else source for verdict in before])
     wanted = np.ravel(NO_TARGET if target is None else target)
@@ -41,7 +42,24 @@ def attack_photos(
         raise InputError("class indices run from 0 up")
     targets = np.broadcast_to(wanted, len(checked))
 
-    deltas, levels = _search(classifier, canvases, labels, targets, settings, on_step)
+    def attack(rows: np.ndarray, levels: np.ndarray, confidence: float) -> Found:
+        return adam(
+            classifier,
+            [canvases[row] for row in rows],
+            labels[rows],
+            targets[rows],
+            levels,
+            confidence=confidence,
+            steps=settings.steps,
+            on_step=on_step,
+        )
+
+    everyone, confidence = np.arange(len(canvases)), settings.confidence_for(target)
+    if settings.smallest:
+        deltas, levels = _smallest(attack, len(canvases), settings.levels, confidence)
+    else:
+        levels = np.full(len(canvases), settings.levels)
+        deltas = attack(everyone, levels, confidence).images
 
     # The verdict is the unmodified model's, on the file as any reader would decode it.
     painted = (canvas.paint(delta) for canvas, delta in zip(canvases, deltas, strict=True))
@@ -70,41 +88,27 @@ def attack_photos(
     ]
 
 
-def _search(
-    classifier: Classifier,
-    canvases: list[Canvas],
-    labels: np.ndarray,
-    targets: np.ndarray,
-    settings: Settings,
-    on_step: OnStep | None,
+def _smallest(
+    attack: Callable[[np.ndarray, np.ndarray, float], Found],
+    count: int,
+    ceiling: int,
+    confidence: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's delta and budget. The smallest is found by doubling, then bisection."""
-    count, ceiling = len(canvases), settings.levels
-    deltas = np.zeros((count, *canvases[0].shape), np.float32)
-    too_low = np.full(count, 0 if settings.smallest and ceiling else ceiling - 1)
+    """Each photo's delta and budget: the least for the confidence or, failing that, the class."""
+    deltas: dict[int, np.ndarray] = {}
     enough = np.full(count, ceiling + 1)
-
-    while len(rows := np.flatnonzero(enough - too_low > 1)):
-        low, high = too_low[rows], enough[rows]
-        doubled = np.clip(2 * low, low + 1, ceiling)
-        levels = np.where(high > ceiling, doubled, (low + high) // 2)
-        found = adam(
-            classifier,
-            [canvases[row] for row in rows],
-            labels[rows],
-            targets[rows],
-            levels,
-            confidence=settings.confidence,
-            steps=settings.steps,
-            on_step=on_step,
-        )
-        keep = found.success | (levels == ceiling)
-        deltas[rows[keep]] = found.images[keep]
-        enough[rows[found.success]] = levels[found.success]
-        too_low[rows[~found.success]] = levels[~found.success]
-
-    needed = deltas.any(axis=(1, 2, 3)) | (not settings.smallest)
-    return deltas, np.minimum(enough, ceiling) * needed
+    for wanted in [confidence, 0] if 0 < confidence < 1 else [0]:  # no model is ever quite certain
+        too_low = np.where(enough > ceiling, min(0, ceiling - 1), enough - 1)
+        while len(rows := np.flatnonzero(enough - too_low > 1)):  # double, then bisect
+            low, high = too_low[rows], enough[rows]
+            levels = np.where(high > ceiling, np.clip(2 * low, low + 1, ceiling), (low + high) // 2)
+            found = attack(rows, levels, wanted)
+            keep = found.success | (levels == ceiling)
+            deltas |= zip(rows[keep], found.images[keep], strict=True)
+            enough[rows[found.success]] = levels[found.success]
+            too_low[rows[~found.success]] = levels[~found.success]
+    stacked = np.stack([deltas[row] for row in range(count)])
+    return stacked, np.minimum(enough, ceiling) * stacked.any(axis=(1, 2, 3))
 
 
 def _verdicts(classifier: Classifier, views: list[np.ndarray]) -> list[Verdict]:

@@ -13,6 +13,7 @@ from .errors import InputError
 from .evaluation import trust
 from .evaluation.cascade import STAGES, Siege
 from .evaluation.report import ATTACKS, TRANSFER_ATTACKS, Report, Result
+from .evaluation.selection import rows_to_attack, sample_to_check
 from .splits import Split, as_split
 
 
@@ -24,6 +25,7 @@ def evaluate(
     norm: str = "linf",
     attacks: Sequence[str] | None = None,
     source: Classifier | None = None,
+    limit: int | None = None,
     keep_adversarial: bool = False,
     checks: bool = True,
     progress: bool = False,
@@ -31,16 +33,23 @@ def evaluate(
 ) -> Report:
     """The share of `data`, `(images, labels)`, that is classified rightly under every attack.
 
-    With `source`, the examples are made on that model instead. Raises InputError where the
-    figure would be wrong, unless `checks` is off.
+    With `source`, the examples are made on that model instead. `limit` takes a fair sample.
+    Images that the model is known to have been trained on are left out, and InputError is raised
+    where the figure would be wrong. `checks=False` turns both off.
     """
-    split, given = as_split(data), np.ravel(eps).tolist()
+    whole, given = as_split(data, classifier.takes_rows), np.ravel(eps).tolist()
     budgets = [Budget(value, norm) for value in sorted(set(given))]
     names = _attack_names(attacks, transfer=source is not None)
     if not budgets:
         raise InputError("give at least one eps")
-    warnings = _check(classifier, source, split, names, seed) if checks else []
-    provable = norm == "linf" and is_provable(classifier)
+    warnings: list[str] = []
+    if checks:
+        chosen, passed_over = rows_to_attack(classifier, whole, limit, seed, warnings)
+        warnings += check(classifier, whole, source, names)
+    else:
+        chosen, passed_over = whole.first_rows(limit or len(whole), seed), 0
+    split = whole.select(chosen)
+    provable = norm == "linf" and is_provable(classifier, split.shape)
 
     rng = np.random.default_rng(seed)
     left = np.zeros((len(budgets), len(names)))  # images standing after each attack
@@ -80,12 +89,14 @@ def evaluate(
             dict(zip(names, (left[level] / done).tolist(), strict=True)),
             robust[level],
             certain[level] if provable else None,
+            float(robust[level - 1].mean()) if level and budgets[level - 1].eps else None,
         )
         for level, budget in enumerate(budgets)
     }
     warnings += [text for result in results.values() for text in trust.check_square(result)]
     in_order = [results[value] for value in given]
-    return Report(done, float(correct / done), norm, in_order, warnings, samples, adversarial)
+    clean = float(correct / done)
+    return Report(done, clean, norm, in_order, warnings, samples, adversarial, chosen, passed_over)
 
 
 def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:
@@ -96,22 +107,19 @@ def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:
     return [name for name in offered if name in (wanted or offered)]
 
 
-def _check(
-    classifier: Classifier, source: Classifier | None, split: Split, names: list[str], seed: int
+def check(
+    classifier: Classifier,
+    split: Split,
+    source: Classifier | None = None,
+    attacks: Sequence[str] = tuple(ATTACKS),
 ) -> list[str]:
-    sample = split.hold_out(500, seed)[1]
-    images, labels = next(sample.hold_out(32)[1].chunks())
-    warnings = []
-    for model in filter(None, (classifier, source)):
-        try:
-            trust.check_outputs(model, images)
-            warnings += trust.check_accuracy(model, sample)
-            if model is (source or classifier) and names != ["square"]:
-                warnings += trust.check_gradients(model, images, labels)
-        except InputError as error:
-            raise InputError(f"source model: {error}") if model is source else error from None
+    """Raise where a figure for this model and data would be wrong. Returns the warnings."""
+    sample, needs_gradients = sample_to_check(classifier, split), [*attacks] != ["square"]
+    warnings = trust.check_model(classifier, sample, needs_gradients and not source)
     if source:
-        warnings.append("examples made on another model are a weak test; a direct attack does more")
-    elif len(names) < len(ATTACKS):
-        warnings.append(f"only {', '.join(names)} ran; the full cascade may find a lower figure")
-    return warnings
+        try:
+            warnings += trust.check_model(source, sample, needs_gradients)
+        except InputError as error:
+            raise InputError(f"source model: {error}") from None
+    classes = classifier.logits(sample.read(np.arange(1))).shape[1]
+    return warnings + trust.check_attacks([*attacks], classes, transfer=source is not None)

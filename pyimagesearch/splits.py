@@ -2,16 +2,19 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .errors import InputError
+from .pixels import channels_last, white_level
 
+MAX_CLASSES = 100_000
 _VALUES_PER_CHUNK = 4_000_000
+_CLASSES_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Split:
     labels: np.ndarray  # (n,) class indices
     shape: tuple[int, ...]  # height, width, channels
     names: tuple[str, ...] = ()  # of the classes, where the data names them
+    origin: str = ""  # in words: where the images are, and how they are read
+    for_training_only: bool = False  # it stands in for a test part, but is named a training part
+    known_digests: np.ndarray | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -30,7 +36,10 @@ class Split:
 
     def select(self, positions: np.ndarray) -> Self:
         return replace(
-            self, read=lambda inner: self.read(positions[inner]), labels=self.labels[positions]
+            self,
+            read=lambda inner: self.read(positions[inner]),
+            labels=self.labels[positions],
+            known_digests=None if self.known_digests is None else self.known_digests[positions],
         )
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -41,39 +50,102 @@ class Split:
 
     def describe(self) -> str:
         height, width, channels = self.shape
-        return f"{len(self)} {'RGB' if channels == 3 else 'grey'} images of {width}x{height}"
+        kind = "RGB" if channels == 3 else "grey"
+        return f"{len(self)} {kind} images of {width}x{height}, from {self.origin}"
 
-    def fingerprint(self) -> str:
-        """Tells data sets apart by their labels and a few of their images."""
-        images = self.read(np.linspace(0, len(self) - 1, 8).astype(int))
-        return hashlib.sha256(self.labels.tobytes() + images.tobytes()).hexdigest()
+    def describe_classes(self, names: Sequence[str] = ()) -> str:
+        counts = np.bincount(self.labels, minlength=len(names))
+        listed = [
+            f"{index}={names[index]} ({count})" if index < len(names) else f"{index} ({count})"
+            for index, count in enumerate(counts[:_CLASSES_SHOWN])
+        ]
+        more = f", and {len(counts) - len(listed)} more" * (len(counts) > len(listed))
+        return f"classes (images): {', '.join(listed)}{more}"
+
+    @property
+    def digests(self) -> np.ndarray:
+        """(n,): what tells the images apart."""
+        return np.asarray(self.with_digests().known_digests)
+
+    def with_digests(self) -> Self:
+        """This split, which now remembers its digests and hands them on to its selections."""
+        if self.known_digests is None:
+            parts = [np.zeros(0, np.uint64), *(digests_of(x) for x, _ in self.chunks())]
+            object.__setattr__(self, "known_digests", np.concatenate(parts))
+        return self
+
+    def without(self, digests: np.ndarray) -> Self:
+        return self.select(np.flatnonzero(~np.isin(self.digests, digests)))
 
     def first(self, count: int, seed: int = 0) -> Self:
-        """The first images or, where they are stored class by class, a seeded sample."""
-        if count >= len(self):
-            return self
-        if np.count_nonzero(np.diff(self.labels)) >= len(np.unique(self.labels)):
-            return self.select(np.arange(count))
-        return self.hold_out(count, seed)[1]
+        """The first images or, where they would be no fair sample, a seeded one."""
+        return self.select(self.first_rows(count, seed))
+
+    def first_rows(self, count: int, seed: int = 0) -> np.ndarray:
+        return np.sort(self.sampling_order(count, seed)[:count])
+
+    def sampling_order(self, count: int, seed: int = 0) -> np.ndarray:
+        """All the positions, in an order whose first `count` are a fair sample."""
+        if count >= len(self) or _looks_shuffled(self.labels, count):
+            return np.arange(len(self))
+        return self.stratified_order(seed)
+
+    def stratified_order(self, seed: int = 0, least: int = 0) -> np.ndarray:
+        """A seeded order: `least` images of each class, then each class at its own steady rate."""
+        rng, turn = np.random.default_rng(seed), np.empty(len(self))
+        by_class = np.argsort(self.labels, kind="stable")
+        for rows in np.split(by_class, np.flatnonzero(np.diff(self.labels[by_class])) + 1):
+            rank = rng.permutation(len(rows)) + rng.random()
+            turn[rows] = np.where(rank < least, rank - least, rank / len(rows))
+        return np.argsort(turn)
 
     def hold_out(self, count: int, seed: int = 0) -> tuple[Self, Self]:
         """The rest, and a seeded sample of `count` images."""
         order = np.random.default_rng(seed).permutation(len(self))
+        return self.cut(order, count)
+
+    def cut(self, order: np.ndarray, count: int) -> tuple[Self, Self]:
+        """The rest, and the first `count` images of an `order`."""
         return self.select(np.sort(order[count:])), self.select(np.sort(order[:count]))
 
 
-def as_split(data: Split | tuple[ArrayLike, ArrayLike]) -> Split:
-    return data if isinstance(data, Split) else from_arrays(*data)
+def digests_of(images: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each 0-1 image's 8-bit pixels, the same under any name or file format."""
+    pixels = np.rint(images * np.float32(255)).astype(np.uint8, order="C")
+    hashes = b"".join(hashlib.sha256(image).digest()[:8] for image in pixels)
+    return np.frombuffer(hashes, "<u8")
 
 
-def from_arrays(images: ArrayLike, labels: ArrayLike) -> Split:
+def data_digest(digests: np.ndarray, labels: np.ndarray) -> str:
+    """One hash for a set of labelled images, in any order."""
+    return hashlib.sha256(np.sort(digests + labels.astype(np.uint64)).tobytes()).hexdigest()
+
+
+def _looks_shuffled(labels: np.ndarray, count: int) -> bool:
+    """The class changes as often as in a shuffle, and the first `count` have the usual mix."""
+    classes, indices, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    shares = sizes / len(labels)
+    rate = 1 - np.sum(shares**2)  # at which neighbours differ in a shuffle
+    changes, pairs = np.count_nonzero(np.diff(labels)), len(labels) - 1
+    mixed = changes >= max(pairs * rate - 4 * math.sqrt(pairs * rate), len(classes))
+    found = np.bincount(indices[:count], minlength=len(classes))
+    chi_square = np.sum((found - count * shares) ** 2 / (count * shares))
+    return bool(mixed and chi_square < len(classes) + 4 * math.sqrt(2 * len(classes)))
+
+
+def as_split(data: Split | tuple[ArrayLike, ArrayLike], rows_as_stored: bool = False) -> Split:
+    return data if isinstance(data, Split) else from_arrays(*data, rows_as_stored=rows_as_stored)
+
+
+def from_arrays(images: ArrayLike, labels: ArrayLike, *, rows_as_stored: bool = False) -> Split:
     """Wrap arrays in any usual layout, in 0-1 or 0-255, without copying the images."""
-    pixels = _channels_last(np.asarray(images))
-    white = np.float32(white_level(pixels))
+    pixels, layout = channels_last(np.asarray(images), rows_as_stored)
+    white = white_level(pixels)
     return Split(
-        read=lambda positions: pixels[positions].astype(np.float32) / white,
+        read=lambda positions: pixels[positions].astype(np.float32) / np.float32(white),
         labels=class_indices(labels, len(pixels)),
         shape=pixels.shape[1:],
+        origin=f"{layout}, in 0-{white}",
     )
 
 
@@ -89,46 +161,6 @@ def class_indices(labels: ArrayLike, count: int) -> np.ndarray:
         if not np.allclose(rows.sum(axis=1), 1, atol=1e-3):
             raise InputError("each row of one-hot labels must mark exactly one class")
         return rows.argmax(axis=1)
-    if not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all():
-        raise InputError("labels must be whole numbers from 0 up")
+    if not ((values >= 0) & (values < MAX_CLASSES) & (values == np.floor(values))).all():
+        raise InputError(f"labels must be whole numbers from 0 up, and below {MAX_CLASSES:,}")
     return values.ravel().astype(np.int64)
-
-
-def square_shape(values: int) -> tuple[int, int, int] | None:
-    """The square grey or colour image that a flat vector of this length would hold."""
-    for channels in (1, 3):
-        side = round((values / channels) ** 0.5)
-        if values and side * side * channels == values:
-            return (side, side, channels)
-    return None
-
-
-def is_channels_first(shape: tuple[int | None, ...]) -> bool:
-    return len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
-
-
-def _channels_last(images: np.ndarray) -> np.ndarray:
-    if images.dtype.kind not in "biuf" or not images.size:
-        raise InputError("the images must be a non-empty array of numbers")
-    if images.ndim == 2 and (shape := square_shape(images.shape[1])):
-        return images.reshape(-1, *shape)
-    if images.ndim == 3:
-        return images[..., None]
-    if is_channels_first(images.shape[1:]):
-        return images.transpose(0, 2, 3, 1)
-    if images.ndim == 4 and images.shape[3] in (1, 3):
-        return images
-    raise InputError(f"images of shape {images.shape} are not (n, height, width, 1 or 3 channels)")
-
-
-def white_level(images: np.ndarray) -> int:
-    low, high = float(images.min()), float(images.max())
-    if low >= 0 and high <= 1:
-        return 1
-    if low >= 0 and images.dtype == np.uint16 and high > 255:
-        return 65535
-    if low >= 0 and high <= 255 and (images.dtype.kind != "f" or high > 32):
-        return 255
-    raise InputError(
-        f"pixels run from {low:g} to {high:g}; store them in 0-1 or 0-255, not standardised"
-    )

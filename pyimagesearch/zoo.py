@@ -8,7 +8,7 @@ from keras.applications.resnet50 import preprocess_input
 from .classifier import Classifier
 from .errors import InputError, first_line
 from .files import PathLike
-from .models import load_model
+from .models import check_keras_defaults, load_model
 from .resnet import ResNet50
 from .weights import is_imagenet
 
@@ -21,6 +21,7 @@ def load_classifier(
         return Classifier(load_model(model), input_range)
     if input_range:
         raise InputError("an input range is for your own model; leave it out for ResNet50")
+    check_keras_defaults()
     if model == "keras":
         return like_resnet50(_stock_resnet50())
     return like_resnet50(ResNet50(None if model == "resnet50" else Path(model)))

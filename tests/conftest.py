@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import keras
 import numpy as np
 import pytest
@@ -13,6 +16,10 @@ from pyimagesearch.images import read_photo
 from pyimagesearch.models import save_model
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.zoo import load_classifier
+
+# Models that the tests train stay out of the user's ledger.
+_KERAS_HOME = tempfile.TemporaryDirectory()
+os.environ["KERAS_HOME"] = _KERAS_HOME.name
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

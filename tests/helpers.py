@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import keras
@@ -8,6 +11,16 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 PIG = ROOT / "pig.jpg"
+
+
+def environment(**variables):
+    return os.environ | {"PYTHONPATH": str(ROOT)} | variables
+
+
+def python(*arguments, **variables):
+    """Run Python in a process of its own."""
+    command, env = [sys.executable, *arguments], environment(**variables)
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
 
 
 def read_json(path):

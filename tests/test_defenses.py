@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -10,10 +11,11 @@ from pyimagesearch.attacks import pgd
 from pyimagesearch.bounds import proved
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.defenses import defend
-from pyimagesearch.errors import InputError
+from pyimagesearch.errors import InputError, TrainingFailed
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.splits import from_arrays
 from pyimagesearch.training import fused
+from pyimagesearch.training.recipes import Recipe
 from pyimagesearch.training.scoreboard import score
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
@@ -22,6 +24,11 @@ QUIET = {"input_range": (0, 1), "verbose": 0}
 @pytest.fixture(scope="module")
 def lessons(mnist):
     return next(mnist.train.first(4000).chunks())
+
+
+@pytest.fixture(scope="module")
+def few(lessons):
+    return lessons[0][:1000], lessons[1][:1000]
 
 
 def small_network(*first):
@@ -63,7 +70,9 @@ def test_tf_data_a_0_to_255_model_and_callbacks(lessons, digits):
         model, batches.batch(64).filter(lambda *_: True), epochs=3, callbacks=[keeper], verbose=0
     )
     assert under_pgd(model, digits, None) > 0.5
-    assert under_pgd(keras.saving.load_model("kept.keras"), digits, None) > 0.5
+    kept = keras.saving.load_model("kept.keras")
+    assert under_pgd(kept, digits, None) > 0.5
+    assert [layer.momentum for layer in kept.layers if hasattr(layer, "momentum")] == [0.99]
 
 
 @pytest.mark.parametrize("defense", ["mixed", "pgd", "ibp"])
@@ -103,14 +112,128 @@ def test_interval_training_refuses_other_layers(lessons):
 
 
 def test_fused_kernels_train_like_keras(lessons):
+    x, y = lessons[0][:640], lessons[1][:640]
+
     def trained(optimizer, fuse):
         keras.utils.set_random_seed(0)
         model = small_network(layers.Conv2D(2, 3, activation="relu"), layers.BatchNormalization())
-        model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        with fused.batch_norm(model if fuse else small_network(), memory=10**6):
-            model.fit(lessons[0][:640], lessons[1][:640], 128, shuffle=False, verbose=0)
-        return model(lessons[0][:20])
+        run = fused.training_pass(model, 0.99) if fuse else partial(model, training=True)
+        for rows in np.arange(640).reshape(5, -1):
+            with tf.GradientTape() as tape:
+                loss = keras.losses.SparseCategoricalCrossentropy(True)(y[rows], run(x[rows]))
+            optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        return model(x[:20])
 
     np.testing.assert_allclose(
         trained(fused.Adam(1e-3), True), trained(keras.optimizers.Adam(), False), atol=5e-3
     )
+
+
+@pytest.mark.parametrize("branched", [False, True])
+def test_a_short_run_ends_with_fresh_batch_norm_statistics(lessons, digits, branched):
+    model = SimpleCNN.build(28, 28, 1, 10)
+    if branched:  # no chain, and each BatchNorm is called twice
+        image = keras.Input((28, 28, 1))
+        model = keras.Model(image, layers.Average()([model(image), model(image)]))
+    defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, **QUIET)
+    assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
+
+
+@pytest.mark.parametrize("defense", ["pgd", "ibp"])
+def test_a_frozen_batch_norm_stays_as_it_is(few, defense):
+    model = small_network(frozen := layers.BatchNormalization(trainable=False))
+    before = frozen.get_weights()
+    defend(model, few, defense, eps=0.01, epochs=4, **QUIET)
+    assert all(map(np.array_equal, before, frozen.get_weights()))
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision(few, digits, policy):
+    keras.config.set_dtype_policy(policy)
+    try:
+        defend(model := small_network(), few, eps=0.05, epochs=4, checkpoint="run.npz", **QUIET)
+        defend(small_network(), few, eps=0.05, epochs=5, checkpoint="run.npz", **QUIET)
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.6
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        keras.callbacks.BackupAndRestore("backup"),
+        keras.callbacks.LearningRateScheduler(lambda epoch: 1e-3),
+        keras.callbacks.ReduceLROnPlateau("loss"),
+    ],
+)
+def test_callbacks_that_cannot_work_are_refused_at_the_start(few, callback):
+    with pytest.raises(InputError, match=type(callback).__name__):
+        defend(small_network(), few, callbacks=[callback], **QUIET)
+
+
+@pytest.fixture
+def trained(digit_model):
+    copy = keras.models.clone_model(digit_model)
+    copy.set_weights(digit_model.get_weights())
+    return copy
+
+
+@pytest.fixture(scope="module")
+def new_lessons(mnist):
+    """Images that `digit_model` was not trained on."""
+    return next(mnist.train.select(np.arange(50_000, 51_000)).chunks())
+
+
+@pytest.mark.parametrize(("eps", "rate"), [(0.9, 0.05), (0.1, 1e12)])
+def test_a_model_that_training_would_ruin_gets_its_weights_back(trained, new_lessons, eps, rate):
+    before, recipe = trained.get_weights(), Recipe("simple", 2, rate, attack_steps=3)
+    with pytest.raises(TrainingFailed, match="first weights are back"):
+        defend(trained, new_lessons, eps=eps, epochs=2, recipe=recipe, **QUIET)
+    assert all(map(np.array_equal, before, trained.get_weights()))
+
+
+def test_a_robust_model_is_not_traded_for_a_less_robust_one(lessons, digits):
+    defend(model := SimpleCNN.build(28, 28, 1, 10), lessons, epochs=3, **QUIET)
+    before, no_attack = model.get_weights(), Recipe("simple", 3, 0.01, overshoot=0, ramp=100)
+    with pytest.raises(TrainingFailed, match="robust accuracy went from"):
+        defend(model, lessons, epochs=6, recipe=no_attack, validation=digits, **QUIET)
+    assert all(map(np.array_equal, before, model.get_weights()))
+
+
+def test_ctrl_c_leaves_the_best_epoch_so_far(few, digits):
+    def interrupt(epoch, logs):
+        if epoch == 4:
+            model.set_weights([0 * weight for weight in model.get_weights()])
+            raise KeyboardInterrupt
+
+    model, stop = small_network(), keras.callbacks.LambdaCallback(on_epoch_begin=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        defend(model, few, epochs=6, callbacks=[stop], **QUIET)
+    assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.6
+
+
+def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):
+    options = {"epochs": 2, "checkpoint": "run.ckpt", **QUIET}
+    first = defend(small_network(), few, **options)
+    stored = Path("run.ckpt").read_bytes()
+    assert defend(small_network(), few, **options) == first
+
+    other_model = small_network()
+    defend(other_model, new_lessons, epochs=2, **QUIET)
+    for model, data, change, cause in [
+        (small_network(), few, {"eps": 0.3}, "its eps"),
+        (small_network(), few, {"defense": "mixed"}, "its defense"),
+        (small_network(), few, {"epochs": 1}, "more epochs"),
+        (small_network(), new_lessons, {}, "its data"),
+        (other_model, few, {}, "another trained model"),
+    ]:
+        before = model.get_weights()
+        with pytest.raises(InputError, match=cause):
+            defend(model, data, **options | change)
+        assert all(map(np.array_equal, before, model.get_weights()))
+    assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("run.ckpt", stored)]
+
+    for size in (0, len(stored) // 2):
+        Path("run.ckpt").write_bytes(stored[:size])
+        with pytest.raises(InputError, match="damaged"):
+            defend(small_network(), few, **options)

@@ -8,11 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from helpers import PIG, ROOT, write_class_folders
+from helpers import PIG, ROOT, python, write_class_folders
 from PIL import Image
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# What each page's snippets must print.
+OUTCOMES = {
+    "defenses.md": r"^2 0\.[6-9]\d*$",
+    "extending.md": r"^(0\.[7-9]\d*|1\.0)$",
+    "read-along.md": r"^step: 0, loss: [\s\S]*^32/32 .* accuracy: 0\.[0-4]",
+    "your-model.md": r"^\[0\.[3-9]\d*, 0\.[0-2]\d*\] \[\]\n0\.[3-9]\d* \(100, 28, 28, 1\)$",
+    "your-photo.md": r"^True 189 0\.99\d* \d+$",
+}
 
 
 def blocks(page, language):
@@ -43,10 +50,11 @@ def readers_files(digit_file, digit_model, digits):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_snippets(page, readers_files, strategy, capsys, monkeypatch):
-    monkeypatch.setattr(tf.distribute, "MirroredStrategy", lambda: strategy)
-    exec("\n".join(blocks(page, "python")), {})
-    assert capsys.readouterr().out
+def test_snippets_as_typed(page, readers_files):
+    Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    done = python("page.py")
+    assert done.returncode == 0, done.stderr[-2000:]
+    assert re.search(OUTCOMES[page.name], done.stdout, re.M), done.stdout[-2000:]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)

@@ -19,6 +19,8 @@ def test_curve_examples_and_figure(run, digit_file, digits):
     assert (status, report["images"], report["warnings"]) == (0, 60, [])
     assert report["clean_accuracy"] == curve[0] > curve[1] > curve[2]
     assert "after square" in out
+    assert [r["accuracy_carried_over"] for r in report["results"]] == [None, None, curve[1]]
+    assert out.count("after smaller eps") == 1
     assert "0.03137 (8/255)" in out
     assert Image.open("f.png").width > 500
 
@@ -60,7 +62,7 @@ def test_a_wrong_class_order_stops_it_and_classes_mends_it(
     assert not (tmp_path / "r.json").exists()
 
     (tmp_path / "names.txt").write_text("\n".join(names))
-    assert "8=10, 9=11" in run(main, *common, "--classes", "names.txt")[1]
+    assert "8=10 (10), 9=11 (21)" in run(main, *common, "--classes", "names.txt")[1]
     assert read_json("r.json")["clean_accuracy"] > 0.9
 
 
@@ -92,3 +94,11 @@ def test_the_interval_is_wilsons():
     assert Result(0.1, {}, np.arange(263) < 81, None).interval == pytest.approx(
         (0.2553, 0.3662), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("keys", [("x_train", "y_train", "x_test"), ("x_train", "y_train")])
+def test_training_arrays_never_stand_in_for_test_arrays(refused, digit_model, digits, keys):
+    keras.models.clone_model(digit_model).save("mine.keras")
+    np.savez("data.npz", **{key: digits[key.startswith("y")] for key in keys})
+    error = refused(main, "--model", "mine.keras", "--input-range", 0, 1, "--data", "data.npz")
+    assert ("no labels for x_test" if "x_test" in keys else "are training images") in error

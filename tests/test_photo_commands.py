@@ -6,14 +6,17 @@ import cv2
 import keras
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import PIG, pixels_of, read_json
 from hypothesis import given
 from hypothesis import strategies as st
+from keras import layers
 from PIL import Image
 
 from generate_targeted_adversary import main as attack
 from predict_normal import main as predict
 from pyimagesearch.adversary import Settings
+from pyimagesearch.images import read_photo
 from pyimagesearch.photo import attack_photos
 from pyimagesearch.zoo import load_classifier
 
@@ -226,3 +229,93 @@ def test_the_budget_holds_at_any_size(quick_classifier, size, grey, levels, qual
         == result.largest_change
         <= levels
     )
+
+
+def test_smallest_never_goes_past_the_class_for_a_confidence_out_of_reach(quick, flag):
+    def levels(*flags):
+        status, *_ = quick(
+            "-i", "flag.png", "-o", "o.png", "--steps", 30, "--json", "r.json", *flags
+        )
+        return None if status else read_json("r.json")[0]["largest_change"]
+
+    least = levels("-t", 2, "--smallest", "--confidence", 0)
+    assert levels("-t", 2, "--smallest", "--confidence", 1) == least
+    assert (
+        levels("-t", 2, "--smallest", "--confidence", 0.9999, "--eps", f"{least + 1}/255") == least
+    )
+    assert levels("-t", 2, "--smallest") > least
+
+    least = levels("--untargeted", "--smallest")
+    assert levels("--untargeted", "--eps", f"{least - 1}/255") is None
+    assert levels("--untargeted", "--smallest", "--confidence", 0.99) > least
+
+
+def test_a_name_that_was_not_typed_replaces_nothing(refused, flag):
+    Image.fromarray(flag).save("a.jpg")
+    Image.fromarray(flag).save("b.jpg")
+    Path("a.png").write_text("precious")
+    assert "a.png already exists" in refused(attack, "-i", "a.jpg", "b.jpg", "-o", ".", "-t", 1)
+    assert Path("a.png").read_text() == "precious"
+
+
+def test_ctrl_c_in_a_folder_records_what_was_finished(quick, flag, monkeypatch):
+    Path("in").mkdir()
+    for index in range(20):
+        Image.fromarray(flag).save(f"in/{index:02}.png")
+
+    def read_until_interrupted(path):
+        if path.name == "18.png":
+            raise KeyboardInterrupt
+        return read_photo(path)
+
+    monkeypatch.setattr("generate_targeted_adversary.read_photo", read_until_interrupted)
+    assert quick("-i", "in", "-o", "out", "-t", 1, "--eps", 0.1, "--json", "r.json")[0] == 130
+    saved = [Path(entry["output"]) for entry in read_json("r.json")]
+    assert saved == sorted(Path("out").iterdir()) != []
+
+
+def test_a_photo_too_long_for_its_format_does_not_end_a_folder(quick, flag):
+    Image.new("RGB", (70_000, 1)).save("long.png")
+    flags = ("-t", 1, "--eps", 0.3, "--keep-size", "--jpeg-quality", 95)
+    status, out, error = quick("-i", "long.png", "flag.png", "-o", "out", *flags)
+    assert (status, "1 saved" in out, "long.png: a .jpg file holds" in error) == (2, True, True)
+
+
+def save_with_first_layer(layer, colour_file):
+    model = keras.saving.load_model(colour_file)
+    keras.Sequential([keras.Input((24, 32, 3)), layer, model]).save("mine.keras")
+    return "--model", "mine.keras", "--input-range", 0, 255
+
+
+def test_a_model_that_gives_nan_is_refused(refused, colour_file, flag):
+    model = save_with_first_layer(layers.Rescaling(float("nan")), colour_file)
+    assert "NaN" in refused(predict, "-i", "flag.png", PIG, *model)
+    assert "NaN" in refused(attack, "-i", "flag.png", "-o", "out.png", "-t", 1, *model)
+    assert not Path("out.png").exists()
+
+
+def test_a_photo_on_which_the_model_gives_nan_does_not_end_a_folder(run, colour_file, flag):
+    model = save_with_first_layer(layers.LayerNormalization([1, 2, 3], epsilon=0.0), colour_file)
+    Image.new("RGB", (32, 24)).save("black.png")
+    status, out, error = run(predict, "-i", "black.png", "flag.png", *model)
+    assert (status, "flag.png:" in out, "nan" in out) == (2, True, False)
+    assert "black.png: the model's outputs are NaN" in error
+
+
+def test_a_layer_without_a_gradient_is_named(refused, colour_file, flag):
+    model = save_with_first_layer(layers.Resizing(24, 32, "area"), colour_file)
+    assert "ResizeArea" in refused(attack, "-i", "flag.png", "-o", "out.png", "-t", 1, *model)
+
+
+def test_keras_set_to_channels_first(refused):
+    keras.config.set_image_data_format("channels_first")
+    try:
+        assert "keras.json" in refused(predict, "-i", PIG)
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_other_weights_are_not_called_damaged(refused):
+    safetensors.numpy.save_file({"weight": np.ones(3)}, "mine.safetensors")
+    error = refused(predict, "-i", PIG, "--model", "mine.safetensors")
+    assert ("other weights" in error, "delete" in error) == (True, False)

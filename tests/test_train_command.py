@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -45,6 +46,7 @@ def test_the_default_run(run, refused, data):
     assert status == 0
     assert [line for line in lines if line in TUTORIAL_LINES] == TUTORIAL_LINES
     assert report["recommended"] == "pgd.keras"
+    assert f"classes (images): 0 ({np.sum(np.load('data.npz')['y_train'] == 0)}), 1 (" in out
     assert report["table"]["pgd"]["all_attacks"] > 0.6 > report["table"]["finetune"]["fresh_pgd"]
     assert all(Image.open(f"output/{name}.png").width > 500 for name in ("training", "examples"))
 
@@ -54,6 +56,9 @@ def test_the_default_run(run, refused, data):
     assert run(main, "--resume", "--defense", "mixed")[0] == 0
     assert [*read_json("output/report.json")["table"]] == ["undefended", "finetune", "mixed", "pgd"]
     assert np.array_equal(before, weights("output/pgd.keras"))
+    # Mixed batches start from a model that has seen every training image, so no epoch is chosen.
+    mixed = read_json("output/report.json")["training"]["mixed"]
+    assert (mixed["best_epoch"], "val_robust_accuracy" in mixed["epochs"][0]) == (4, False)
 
 
 def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data):
@@ -74,35 +79,32 @@ def test_the_published_protocol_says_that_it_leaks(run, data):
     assert "fine-tunes on the test images" in out
 
 
-def test_colour_folders_and_evaluating_on_them_afterwards(run):
-    labels = np.arange(60) % 3
-    images = 0.3 * np.random.random((60, 10, 12, 3)) + 0.7 * np.eye(3)[labels, None, None]
-    write_class_folders("photos", images, labels, ["red", "green", "blue"])
-    assert (
-        run(main, "--data", "photos", "--defense", "pgd", "--eps", "8/255", "--epochs", 15)[0] == 0
-    )
+def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(run, monkeypatch):
+    labels = np.arange(61) % 3
+    images = 0.3 * np.random.random((61, 10, 12, 3)) + 0.7 * np.eye(3)[labels, None, None]
+    write_class_folders(".", images[:60], labels[:60], ["red", "green", "blue"])
+    assert run(main, "--data", ".", "--defense", "pgd", "--eps", "8/255", "--epochs", 15)[0] == 0
+    assert run(main, "--resume")[0] == 0
     assert Path("output/classes.txt").read_text().split() == ["blue", "green", "red"]
-    run(
-        evaluate,
-        "--model",
-        "output/pgd.keras",
-        "--data",
-        "photos",
-        "--eps",
-        "8/255",
-        "--json",
-        "r.json",
-    )
-    assert (read_json("r.json")["images"], read_json("r.json")["clean_accuracy"]) == (12, 1)
+
+    # One more image, another name for the model, and another machine's empty ledger.
+    Image.fromarray(np.uint8(images[60] * 255)).save("red/-1.png")
+    shutil.copy("output/pgd.keras", "best.keras")
+    monkeypatch.setenv("KERAS_HOME", ".elsewhere")
+    run(evaluate, "--model", "best.keras", "--data", ".", "--eps", "8/255", "--json", "r.json")
+    report = read_json("r.json")
+    assert (report["images"], report["seen_in_training"], report["clean_accuracy"]) == (13, 48, 1)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_resume_after_a_kill(run, data):
+def test_resume_after_a_kill_but_not_before(run, refused, data):
     script = [sys.executable, ROOT / "train_adversarial_defense.py", *data, "--defense", "pgd"]
     with subprocess.Popen([*script, "--epochs", "8", "--quiet"]) as child:
         while not Path("output/checkpoints/pgd.npz").exists():
             assert child.poll() is None
             time.sleep(0.02)
+        child.send_signal(signal.SIGSTOP)
+        assert "another run is using" in refused(main, "--resume")
         child.send_signal(signal.SIGKILL)
     undefended = weights("output/undefended.keras")
 
@@ -110,3 +112,60 @@ def test_resume_after_a_kill(run, data):
     assert (status, "Epoch 1/8" in out, "Epoch 8/8" in out) == (0, False, True)
     assert len(read_json("output/report.json")["training"]["pgd"]["epochs"]) == 8
     assert np.array_equal(undefended, weights("output/undefended.keras"))
+
+
+def test_a_run_of_format_1_opens_and_resumes(run, refused):
+    """Release 0.1.0 made it from 130 shrunken digits, and was stopped after 10 of 30 epochs."""
+    shutil.unpack_archive(ROOT / "tests" / "format1_run.tar.xz", filter="data")
+    undefended = weights("run/undefended.keras")
+    shutil.copy("run/undefended.keras", "run/best.keras")
+    flags = ("--data", "digits.npz", "--attacks", "fgsm", "--json", "r.json")
+    assert run(evaluate, "--model", "run/best.keras", *flags)[0] == 0
+    assert (read_json("r.json")["images"], read_json("r.json")["clean_accuracy"]) == (26, 25 / 26)
+
+    np.savez("other.npz", **{key: array[1:] for key, array in np.load("digits.npz").items()})
+    assert "other data" in refused(main, "--resume", "--output-dir", "run", "--data", "other.npz")
+    status, out, _ = run(main, "--resume", "--output-dir", "run")
+    assert (status, "Epoch 10/30" in out, "Epoch 11/30" in out) == (0, False, True)
+    assert len(read_json("run/report.json")["training"]["pgd"]["epochs"]) == 30
+    assert np.array_equal(undefended, weights("run/undefended.keras"))
+
+    shutil.copy("run/pgd.keras", "elsewhere.keras")
+    run(evaluate, "--model", "elsewhere.keras", *flags)
+    assert read_json("r.json")["images"] == 26
+
+
+def test_a_model_that_only_guesses_is_never_recommended(run, refused):
+    labels = (np.arange(400) % 10 == 0).astype(int)
+    np.savez("data.npz", x=0.5 + 0.1 * np.random.random((400, 4, 4, 1)), y=labels)
+    status, out, _ = run(main, "--data", "data.npz", "--defense", "pgd", "--epochs", 20, "--quiet")
+    report = read_json("output/report.json")
+    assert (status, report["recommended"]) == (1, None)
+    assert report["table"]["pgd"]["all_attacks"] > 0.5
+    assert "do not use pgd: it is no better than guessing" in out
+    assert "guessing" in refused(evaluate, "--model", "output/pgd.keras", "--data", "data.npz")
+
+
+@pytest.mark.parametrize("name", ["classes.txt", "examples.png", "report.json", "pgd.keras"])
+def test_the_users_files_in_the_output_folder_are_safe(refused, digits, name):
+    write_class_folders("photos", *digits, "0123456789")
+    Path(name).write_text("precious")
+    assert name in refused(main, "--data", "photos", "--output-dir", ".")
+    assert Path(name).read_text() == "precious"
+
+
+@pytest.mark.parametrize("content", ["[]", "", '{"format": 1}', '{"format": "x"}', "null"])
+def test_damaged_settings_are_refused(refused, content):
+    Path("output/checkpoints").mkdir(parents=True)
+    Path("output/checkpoints/settings.json").write_text(content)
+    assert "settings.json is damaged" in refused(main, "--resume")
+
+
+def test_an_empty_class_and_huge_images_are_refused(refused, digits):
+    write_class_folders("photos", *digits, "0123456789")
+    assert "to 256" in refused(main, "--data", "photos", "--image-size", 512)
+    Path("photos/ten").mkdir()
+    assert "'ten' has no images" in refused(main, "--data", "photos")
+    np.savez("large.npz", x=np.random.random((30, 300, 300)), y=np.arange(30) % 2)
+    assert "shrink" in refused(main, "--data", "large.npz")
+    assert not Path("output").exists()

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from keras import layers, ops
 
+from pyimagesearch.adversary import Settings
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.errors import InputError
 from pyimagesearch.models import load_model
+from pyimagesearch.photo import attack_photos
 from pyimagesearch.robustness import evaluate
 
 IMAGE = (28, 28, 1)
@@ -146,3 +148,27 @@ def test_a_file_that_is_no_model(name):
     Path(name).write_text("hello")
     with pytest.raises(InputError, match="not a whole"):
         load_model(name)
+
+
+def test_a_sigmoid_for_each_class_keeps_its_own_scores(digit_model, digits):
+    lowered = chain(IMAGE, headless(digit_model), layers.Rescaling(1, -12))
+    model = chain(IMAGE, lowered, layers.Activation("sigmoid"))
+    classifier, own = Classifier(model, (0, 1)), model(digits[0][:3]).numpy()
+    assert own.max() < 0.5
+    np.testing.assert_allclose(classifier.probabilities(digits[0][:3]), own, atol=1e-6)
+
+    photo = np.uint8(digits[0][0] * 255)
+    (result,) = attack_photos(classifier, [photo], 3, Settings(eps=0.5, confidence=0.6))
+    assert result.confidence == pytest.approx(model(result.image[None] / 255)[0, 3], abs=1e-5)
+    assert result.confident
+
+
+@pytest.mark.parametrize("activation", ["softmax", "sigmoid"])
+def test_a_bfloat16_ensemble_keeps_its_own_scores(digit_model, digits, activation):
+    image, half = keras.Input(IMAGE), {"dtype": "mixed_bfloat16"}
+    members = [
+        layers.Activation(activation, **half)(headless(digit_model)(image) * k) for k in (1, 0.7)
+    ]
+    model = keras.Model(image, layers.Average(**half)(members))
+    own = ops.convert_to_numpy(ops.cast(model(digits[0][:5]), "float32"))
+    assert np.array_equal(Classifier(model, (0, 1)).probabilities(digits[0][:5]), own)

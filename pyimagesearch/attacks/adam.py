@@ -8,7 +8,7 @@ import numpy as np
 from ..budget import per_image
 from ..canvas import Canvas
 from ..classifier import Classifier
-from ..losses import NO_TARGET, two_entropies
+from ..losses import NO_TARGET, own_sigmoid, two_entropies
 from .goals import lead
 from .loop import Found, State, search
 
@@ -39,6 +39,8 @@ def adam(
     Robust Adversarial Examples" (2018), https://arxiv.org/abs/1707.07397, for the views.
     """
     counter = itertools.count()
+    apart = classifier.has_sigmoids(canvases[0].shape)  # then scores do not share out one whole
+    loss = own_sigmoid if apart else two_entropies
 
     def measure(state: State) -> State:
         """Paint each delta, state["x"], on its photo, and ask the model."""
@@ -47,14 +49,14 @@ def adam(
         photos, copies, *shape = views.shape
         goals = [np.repeat(classes[state["row"]], copies) for classes in (labels, targets)]
         images = views.reshape(-1, *shape) / np.float32(255)
-        logits, gain, gradient = classifier.gradient(two_entropies, images, *goals)
+        logits, gain, gradient = classifier.gradient(loss, images, *goals)
 
-        leads = _lead_in_confidence(logits, goals[0], goals[1], confidence).reshape(photos, copies)
+        leads = _lead_in_confidence(logits, goals[0], goals[1], confidence, apart)
         gradient = np.nan_to_num(gradient, copy=False).reshape(views.shape)
         gradient = np.stack([c.pull_back(g) for c, g in zip(going, gradient, strict=True)])
         if on_step:
             on_step(next(counter), -gain)
-        return {"gradient": gradient, "lead": leads.min(axis=1)}
+        return {"gradient": gradient, "lead": leads.reshape(photos, copies).min(axis=1)}
 
     def step(state: State, index: int) -> State:
         """Adam's update, clipped to the budget."""
@@ -72,7 +74,7 @@ def adam(
 
 
 def _lead_in_confidence(
-    logits: np.ndarray, labels: np.ndarray, targets: np.ndarray, confidence: float
+    logits: np.ndarray, labels: np.ndarray, targets: np.ndarray, confidence: float, apart: bool
 ) -> np.ndarray:
     """In log-odds, how far the target (or else the best wrong class) is past `confidence`."""
     rows = np.arange(len(logits))
@@ -80,6 +82,6 @@ def _lead_in_confidence(
     winners = np.where(targets == NO_TARGET, wrong.argmax(axis=1), targets)
     margin = lead(logits, labels, winners)
     rest = np.where(np.arange(logits.shape[1]) == winners[:, None], -np.inf, logits)
-    odds = logits[rows, winners] - np.logaddexp.reduce(rest, axis=1)
+    odds = logits[rows, winners] - (0 if apart else np.logaddexp.reduce(rest, axis=1))
     needed = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3  # with room for rounding
     return np.minimum(odds - needed, margin)

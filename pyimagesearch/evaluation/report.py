@@ -24,6 +24,7 @@ class Result:
     after: dict[str, float]  # the accuracy left after each attack and all before it
     robust: np.ndarray = field(repr=False)  # for each image, whether it withstood them all
     proved: np.ndarray | None = field(repr=False)  # None where the model or norm allows no proof
+    carried_over: float | None = None  # the accuracy that the examples for a smaller eps left
 
     @property
     def proved_accuracy(self) -> float | None:
@@ -36,10 +37,15 @@ class Result:
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval: what other images from the same source could give."""
-        share, spread = self.robust_accuracy, 1.96**2 / len(self.robust)
-        reach = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-        low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-reach, reach))
-        return max(low, 0), min(high, 1)
+        return wilson(self.robust_accuracy, len(self.robust))
+
+
+def wilson(share: float, count: int) -> tuple[float, float]:
+    """The 95% interval around a share that was found among `count` images."""
+    spread = 1.96**2 / count
+    reach = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-reach, reach))
+    return max(low, 0), min(high, 1)
 
 
 @dataclass
@@ -53,6 +59,8 @@ class Report:
     # image, which is the clean image where none was found.
     samples: dict[int, np.ndarray] = field(repr=False)
     adversarial: np.ndarray | None = field(repr=False)
+    rows: np.ndarray = field(repr=False)  # where in the data each of the images is
+    seen_in_training: int  # how many were passed over for that reason
 
     def as_json(self) -> dict:
         results = [
@@ -61,9 +69,11 @@ class Report:
                 "robust_accuracy": result.robust_accuracy,
                 "proved_accuracy": result.proved_accuracy,
                 "interval": result.interval,
+                "accuracy_carried_over": result.carried_over,
                 "accuracy_after": result.after,
             }
             for result in self.results
         ]
         facts = {"images": self.images, "clean_accuracy": self.clean_accuracy, "norm": self.norm}
+        facts["seen_in_training"] = self.seen_in_training
         return {**facts, "results": results, "warnings": self.warnings}

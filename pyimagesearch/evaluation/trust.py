@@ -9,11 +9,12 @@ from collections import Counter
 import numpy as np
 
 from ..attacks.goals import check_classes
-from ..classifier import Classifier
+from ..classifier import NOT_FINITE, Classifier
 from ..errors import InputError
-from ..losses import NO_TARGET, cross_entropy
+from ..guessing import skill
+from ..losses import DLR_CLASSES, NO_TARGET, cross_entropy
 from ..splits import Split
-from .report import Result
+from .report import ATTACKS, Result
 
 _CLASS_ORDER = (
     "Keras numbers class folders alphabetically (0, 1, 10, 2); "
@@ -21,13 +22,15 @@ _CLASS_ORDER = (
 )
 
 
+class OnlyGuesses(InputError):
+    """The model is no better than guessing."""
+
+
 def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
     """The model must give one finite answer for an image, and our logits must reproduce it."""
     outputs, again = classifier.outputs(images), classifier.outputs(images)
     if not np.isfinite(outputs).all():
-        raise InputError(
-            "the model's outputs are NaN or infinite; check its weights and input range"
-        )
+        raise InputError(NOT_FINITE)
     if not np.allclose(outputs, again, rtol=1e-4, atol=1e-6):
         raise InputError(
             "the model's outputs are random, so these attacks would overstate its robustness; "
@@ -50,12 +53,9 @@ def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
 def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> list[str]:
     # A little noise, since a blank image can sit on a ReLU's kink.
     nearby = (images + np.random.default_rng(0).uniform(-0.01, 0.01, images.shape)).clip(0, 1)
-    try:
-        gradient = classifier.gradient(
-            cross_entropy, nearby, labels, np.full_like(labels, NO_TARGET)
-        )[2]
-    except LookupError:  # an operation with no gradient
-        gradient = np.zeros_like(images)
+    gradient = classifier.gradient(cross_entropy, nearby, labels, np.full_like(labels, NO_TARGET))[
+        2
+    ]
     flat = gradient.reshape(len(images), -1)
     share = np.mean(~flat.any(axis=1) | ~np.isfinite(flat).all(axis=1))
     problem = f"the gradient is zero or NaN on {share:.0%} of the images tried"
@@ -65,6 +65,13 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
             "remove any rounding layer, or get an upper bound with --attacks square"
         )
     return [f"{problem}, so the true figure may be lower"] if share else []
+
+
+def check_model(classifier: Classifier, sample: Split, gradients: bool) -> list[str]:
+    images, labels = next(sample.hold_out(32)[1].chunks())
+    check_outputs(classifier, images)
+    warnings = check_accuracy(classifier, sample)
+    return warnings + check_gradients(classifier, images, labels) if gradients else warnings
 
 
 def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
@@ -77,7 +84,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
             "order would be a guess; list all the model's classes in order with --classes"
         )
     check_classes(logits, labels)
-    accuracy, chance = np.mean(answers == labels), 1 / classes
+    accuracy = np.mean(answers == labels)
 
     usual = {c: Counter(answers[labels == c]).most_common(1)[0] for c in np.unique(labels)}
     renumbered = sum(count for _, count in usual.values()) / len(labels)
@@ -87,21 +94,44 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
             f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
             f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
         )
-    above_chance = (accuracy - chance) / (1 - chance)
-    noise = 2 * (chance / (1 - chance) / len(labels)) ** 0.5  # two standard errors of a guesser's
-    problem = f"clean accuracy is {accuracy:.1%}, near the {chance:.1%} of guessing"
+    kappa, guesses = skill(answers, labels, classes)
+    largest = np.bincount(labels).max() / len(labels)
+    facts = (
+        f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%} of the images"
+    )
     remedy = "check --input-range, the class order (--classes), and that the model takes RGB"
-    if above_chance < np.clip(noise, 0.1, 0.25):
-        raise InputError(f"{problem}, so a robustness figure would mean nothing; {remedy}")
-    return [f"{problem}; {remedy}"] if above_chance < 0.4 else []
+    if guesses:
+        raise OnlyGuesses(
+            f"the model is no better than guessing ({facts}), "
+            f"so a robustness figure would mean nothing; {remedy}"
+        )
+    if largest == 1:
+        return ["the images are all of one class, so always naming it would look robust"]
+    if accuracy <= largest:
+        return [f"{facts}: always naming that class would score as well"]
+    return [f"{facts}, which is not far above guessing; {remedy}"] if kappa < 0.4 else []
 
 
 def check_square(result: Result) -> list[str]:
     *earlier, (name, last) = result.after.items()
-    gain = earlier[-1][1] - last if earlier and name == "square" else 0
-    if gain < max(0.01, 1.5 / len(result.robust)):
+    left = earlier[-1][1] if earlier and name == "square" else last
+    if left - last < max(0.01, 1.5 / len(result.robust)):
         return []
     return [
-        f"at eps {result.eps:.4g}, Square broke {gain:.1%} of the images that gradient attacks "
-        "left; the gradients mislead, so the true figure may be lower"
+        f"at eps {result.eps:.4g}, Square broke {1 - last / left:.1%} of the images that gradient "
+        "attacks left; the gradients mislead, so the true figure may be lower"
     ]
+
+
+def check_attacks(names: list[str], classes: int, transfer: bool) -> list[str]:
+    if transfer:
+        return ["examples made on another model are a weak test; a direct attack does more"]
+    warnings = []
+    if len(names) < len(ATTACKS):
+        warnings.append(f"only {', '.join(names)} ran; the full cascade may find a lower figure")
+    if "apgd-t" in names and classes < DLR_CLASSES:
+        warnings.append(
+            f"apgd-t used the plain difference of logits: its DLR loss needs {DLR_CLASSES} "
+            f"classes, and the model has {classes}"
+        )
+    return warnings

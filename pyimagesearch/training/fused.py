@@ -3,16 +3,14 @@
 The mathematics is the same. On a small network, training takes about 30% less time.
 """
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.layers import BatchNormalization
 
-from ..models import leaf_layers
+from ..chains import Link, chain_of
 
 
 class Adam(keras.optimizers.Optimizer):
@@ -40,42 +38,42 @@ class Adam(keras.optimizers.Optimizer):
         )
 
 
-@contextmanager
-def batch_norm(model: keras.Model, memory: int) -> Iterator[None]:
-    """For a while, the model's BatchNorm layers are fused, and forget within `memory` steps.
+def training_pass(model: keras.Model, momentum: float) -> Callable[[tf.Tensor], tf.Tensor] | None:
+    """The model in training mode, with every BatchNorm fused and at most this `momentum`.
 
-    Keras's moving averages take some 1,000 steps, which is longer than a short run lasts.
+    It calls the layers one by one and changes none. None for a model that does not allow that.
     """
-    kind = keras.layers.BatchNormalization
-    saved = {x: (x.call, x.momentum) for x in leaf_layers(model) if type(x) is kind}
-    for layer, (call, momentum) in saved.items():
-        layer.momentum = min(momentum, math.exp(-10 / memory))
-        layer.call = partial(_normalise, layer, call)
-    try:
-        yield
-    finally:
-        for layer, (call, momentum) in saved.items():
-            layer.call, layer.momentum = call, momentum
+    chain = chain_of(model)
+    if not chain or any(link.training is not None or _resists(link) for link in chain):
+        return None
+
+    def run(x: tf.Tensor) -> tf.Tensor:
+        for layer, _, _ in chain:
+            if type(layer) is BatchNormalization and layer.trainable:
+                x = _normalise(layer, x, min(momentum, layer.momentum))
+            else:
+                x = layer(x, training=True)
+        return x
+
+    return run
 
 
-def _normalise(
-    layer: keras.layers.BatchNormalization,
-    usual: Callable[..., tf.Tensor],
-    inputs: tf.Tensor,
-    training: bool | None = None,
-    mask: tf.Tensor | None = None,
-) -> tf.Tensor:
-    rank = inputs.shape.rank
-    plain = layer.scale and layer.center and layer.epsilon > 1e-5 and mask is None
-    fits = rank in (2, 4) and layer.axis in (-1, rank - 1) and inputs.dtype == tf.float32
-    special = layer.synchronized or getattr(layer, "renorm", False)
-    if not (training and layer.trainable and plain and fits) or special:
-        return usual(inputs, training=training, mask=mask)
+def _resists(link: Link) -> bool:
+    """A BatchNorm that the fused kernel cannot stand in for."""
+    layer, rank, _ = link
+    return type(layer) is BatchNormalization and not (
+        (layer.scale and layer.center and layer.epsilon > 1e-5)
+        and (rank in (2, 4) and layer.axis in (-1, rank - 1))
+        and not (layer.synchronized or getattr(layer, "renorm", False))
+    )
+
+
+def _normalise(layer: BatchNormalization, x: tf.Tensor, momentum: float) -> tf.Tensor:
     outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-        inputs if rank == 4 else inputs[:, None, None],
+        x if x.shape.rank == 4 else x[:, None, None],
         *(layer.gamma, layer.beta, layer.moving_mean, layer.moving_variance, layer.epsilon),
-        exponential_avg_factor=1 - layer.momentum,
+        exponential_avg_factor=1 - momentum,
     )
     layer.moving_mean.assign(mean)
     layer.moving_variance.assign(variance)
-    return outputs if rank == 4 else tf.squeeze(outputs, [1, 2])
+    return outputs if x.shape.rank == 4 else tf.squeeze(outputs, [1, 2])

@@ -1,16 +1,18 @@
-"""A training run's folder: what it was started with, and keeping it from being overwritten."""
+"""A training run's folder: what it was started with, and keeping others' files out of harm."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from ..errors import InputError, first_line
-from ..files import atomic, write_json
-from ..splits import Split
+from ..files import atomic, check_unused, write_json
 from .recipes import DEFENSES
 
-FORMAT = 1
+REPORT_FORMAT, SETTINGS_FORMAT = 1, 2
 DEFAULTS: dict[str, Any] = {
     "defense": ["finetune", "pgd"],
     "eps": 0.1,
@@ -21,18 +23,21 @@ DEFAULTS: dict[str, Any] = {
     "finetune_split": "train",
     "seed": 0,
 }
-_SETTINGS = Path("checkpoints", "settings.json")
-_PRODUCTS = ("report.json", "undefended.keras", *(f"{name}.keras" for name in DEFENSES))
+SETTINGS = Path("checkpoints", "settings.json")
+_KINDS = {"defense": list, "eps": float, "arch": str, "data": str, "finetune_split": str}
+_MODELS = ("undefended", *DEFENSES)
+_SUMMARIES = ("report.json", "training.png", "examples.png")
+_ELSEWHERE = "choose another --output-dir"
 
 
 def settle(given: Mapping[str, Any], folder: Path, resume: bool) -> dict[str, Any]:
-    """Each setting as given, or else as the run to resume had it, or else its default."""
-    earlier = _read_settings(folder) if resume and (folder / _SETTINGS).exists() else {}
-    files = [*(folder / name for name in _PRODUCTS), *folder.glob("checkpoints/[!.]*.npz")]
-    if not earlier and any(file.exists() for file in files):
-        hint = "" if resume else ", or go on with that run by adding --resume"
-        raise InputError(f"{folder} already holds a run; choose another --output-dir{hint}")
+    """Each setting as given, or else as the run to resume had it, or else its default.
 
+    A run to resume adds its `classes`, and the `digest` or `fingerprint` of its data.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; {_ELSEWHERE}")
+    earlier = read_settings(folder) if resume and (folder / SETTINGS).exists() else {}
     chosen = {name: given[name] for name in DEFAULTS if given[name] is not None}
     for name in chosen.keys() - {"data", "defense"}:  # data may move, and defenses may be added
         if earlier and chosen[name] != earlier[name]:
@@ -41,37 +46,75 @@ def settle(given: Mapping[str, Any], folder: Path, resume: bool) -> dict[str, An
     if earlier:
         wanted = {*earlier["defense"], *chosen.get("defense", ())}
         chosen["defense"] = [name for name in DEFENSES if name in wanted]
-    return {"fingerprint": None} | DEFAULTS | earlier | chosen
+    facts = {"resumed": bool(earlier), "classes": None, "digest": None, "fingerprint": None}
+    settings = facts | DEFAULTS | earlier | chosen
+    _check_free(folder, settings)
+    return settings
 
 
-def begin(folder: Path, settings: Mapping[str, Any], data: Split) -> None:
-    """Store what `settle` gave, so that the run can be resumed, and the names of the classes."""
-    fingerprint = data.fingerprint()
-    if settings["fingerprint"] not in (None, fingerprint):
-        raise InputError("the run to resume had other data; give that, or another --output-dir")
-    stored = {name: settings[name] for name in DEFAULTS}
-    (folder / _SETTINGS).parent.mkdir(parents=True, exist_ok=True)
-    write_json(folder / _SETTINGS, {"format": FORMAT, "fingerprint": fingerprint, **stored})
-    if data.names:
-        with atomic(folder / "classes.txt") as draft:
-            draft.write_text("\n".join(data.names) + "\n", encoding="utf-8")
+@contextmanager
+def begun(
+    folder: Path, settings: Mapping[str, Any], digest: str, classes: Sequence[str]
+) -> Iterator[None]:
+    """Hold the folder against other runs, and store the settings so that this one can resume."""
+    listing, text = folder / "classes.txt", "".join(f"{name}\n" for name in classes)
+    content = text.encode(errors="replace")
+    if (
+        classes
+        and not settings["resumed"]
+        and not (listing.is_file() and listing.read_bytes() == content)
+    ):
+        check_unused([listing], _ELSEWHERE)
+
+    (folder / SETTINGS).parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:  # the system lets go of this lock even if we are killed
+            held.enter_context(filelock.FileLock((folder / SETTINGS).with_name(".lock"), timeout=0))
+        except filelock.Timeout:
+            raise InputError(f"another run is using {folder}; wait, or {_ELSEWHERE}") from None
+        _check_free(folder, settings)  # again: a run may have come and gone while the data loaded
+        stored = {name: settings[name] for name in DEFAULTS}
+        facts = {"format": SETTINGS_FORMAT, "digest": digest, "classes": classes}
+        write_json(folder / SETTINGS, facts | stored)
+        if classes and not listing.exists():
+            with atomic(listing) as draft:
+                draft.write_bytes(content)
+        yield
 
 
 def checkpoint_path(folder: Path, name: str) -> Path:
-    return (folder / _SETTINGS).with_name(f"{name}.npz")
+    return (folder / SETTINGS).with_name(f"{name}.npz")
 
 
-def trained_on(model: Path, data: Split) -> bool:
-    """Whether the model lies in the folder of a run that was given this very data."""
-    stored = (model.parent / _SETTINGS).exists() and model.name in _PRODUCTS
-    return stored and _read_settings(model.parent).get("fingerprint") == data.fingerprint()
-
-
-def _read_settings(folder: Path) -> dict:
+def read_settings(folder: Path) -> dict[str, Any]:
+    path = folder / SETTINGS
     try:
-        settings = json.loads((folder / _SETTINGS).read_bytes())
-    except ValueError as error:
-        raise InputError(f"{folder / _SETTINGS} is damaged ({first_line(error)})") from error
-    if settings.pop("format", None) != FORMAT:
+        settings = dict(json.loads(path.read_bytes()))
+        version = int(settings.pop("format"))
+        if version <= SETTINGS_FORMAT:
+            for name, default in DEFAULTS.items():
+                if not isinstance(settings[name], (_KINDS.get(name, int), type(default))):
+                    raise ValueError(f"its {name} is {settings[name]!r}")
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{path} is damaged ({first_line(error)}); restore it, or {_ELSEWHERE}"
+        ) from error
+    if version > SETTINGS_FORMAT:
         raise InputError(f"{folder} was written by a newer release; upgrade this one")
+    if version == 1 and (folder / "classes.txt").exists():
+        settings["classes"] = (folder / "classes.txt").read_text("utf-8", "replace").splitlines()
     return settings
+
+
+def _check_free(folder: Path, settings: Mapping[str, Any]) -> None:
+    started = [name for name in _MODELS if checkpoint_path(folder, name).exists()]
+    if not settings["resumed"]:
+        has_settings = (folder / SETTINGS).exists()
+        if started:
+            hint = ", or go on with that run by adding --resume" if has_settings else ""
+            raise InputError(f"{folder} already holds a run; {_ELSEWHERE}{hint}")
+        if has_settings:  # a run that stopped before its first epoch, unless they are not ours
+            read_settings(folder)
+    names = [name for name in ("undefended", *settings["defense"]) if name not in started]
+    files = [f"{name}.keras" for name in names] + [*_SUMMARIES] * (not started)
+    check_unused((folder / file for file in files), _ELSEWHERE)

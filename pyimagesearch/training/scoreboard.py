@@ -1,6 +1,6 @@
 """The training script's closing table: every model under old and fresh attacks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from .. import attacks
 from ..classifier import Classifier
+from ..errors import InputError
+from ..evaluation.trust import OnlyGuesses
 from ..figures import captioned, draw_grid
-from ..robustness import evaluate
+from ..robustness import check, evaluate
 from ..splits import Split
 
 SAMPLE = 1000  # images for the full cascade
@@ -22,10 +24,10 @@ COLUMNS = {
     "all_attacks": "all attacks",
     "proved": "proved",
 }
-LEGEND = f"""\
+LEGEND = """\
 old FGSM: made on the undefended model. fresh: made on the model in that row.
-fresh PGD: FGSM, then up to 40 steps of PGD.
-all attacks: APGD and Square as well, estimated from up to {SAMPLE:,} images."""
+fresh PGD: FGSM, then up to 40 steps of PGD. all attacks: APGD and Square as well."""
+_ESTIMATE = f"A range is an estimate: the 95% interval from a sample of up to {SAMPLE:,} images."
 
 Scores = dict[str, float]
 
@@ -47,49 +49,74 @@ def score(
     fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
 
     # To save time, the whole cascade meets only a sample of the images still in doubt.
-    proved = fresh.proved_accuracy or 0.0
     in_doubt = fresh.robust if fresh.proved is None else fresh.robust & ~fresh.proved
-    standing = float(in_doubt.mean())
-    if standing:
-        count = max(round(SAMPLE * standing), SAMPLE // 10)
-        sample = test.select(np.flatnonzero(in_doubt)).hold_out(count, seed)[1]
-        standing *= run(sample, progress=progress).results[0].robust_accuracy
+    doubtful = np.flatnonzero(in_doubt)
+    share = low = high = 1.0  # of those, that stand
+    if len(doubtful):
+        count = max(round(SAMPLE * in_doubt.mean()), SAMPLE // 10)
+        result = run(test.select(doubtful).hold_out(count, seed)[1], progress=progress).results[0]
+        share = result.robust_accuracy
+        low, high = result.interval if count < len(doubtful) else (share, share)
+    proofs = 0 if fresh.proved is None else int(fresh.proved.sum())
+    shares = {"all_attacks": share, "all_attacks_low": low, "all_attacks_high": high}
     return {
         "clean": old.clean_accuracy,
         "old_fgsm": old.results[0].robust_accuracy,
         "fresh_fgsm": fresh.after["fgsm"],
         "fresh_pgd": fresh.after["pgd"],
-        "all_attacks": proved + standing,
-        "proved": proved,
+        **{key: (proofs + part * len(doubtful)) / len(test) for key, part in shares.items()},
+        "proved": proofs / len(test),
     }
 
 
+def objection(model: keras.Model, test: Split) -> str | None:
+    """Why the evaluation command would refuse this model on this data, if it would."""
+    try:
+        check(Classifier(model, (0, 1)), test)
+    except OnlyGuesses:
+        return "it is no better than guessing"
+    except InputError as error:
+        return str(error).partition(";")[0]
+    return None
+
+
 def table(scores: Mapping[str, Scores]) -> str:
+    """With its legend."""
     any_proof = any(row["proved"] >= 0.01 for row in scores.values())
     columns = [key for key in COLUMNS if key != "proved" or any_proof]
     lines = ["model".ljust(10) + "".join(f"{COLUMNS[key]:>13}" for key in columns)]
     for name, row in scores.items():
-        lines.append(name.ljust(10) + "".join(f"{row[key]:>13.2%}" for key in columns))
-    return "\n".join(lines)
+        lines.append(name.ljust(10) + "".join(f"{_cell(row, key):>13}" for key in columns))
+    return "\n".join([*lines, "", LEGEND, *[_ESTIMATE] * any(map(_is_estimate, scores.values()))])
 
 
-def best_model(scores: Mapping[str, Scores]) -> str | None:
+def _is_estimate(row: Scores) -> bool:
+    return row["all_attacks_low"] < row["all_attacks_high"]
+
+
+def _cell(row: Scores, column: str) -> str:
+    if column == "all_attacks" and _is_estimate(row):
+        return f"{100 * row['all_attacks_low']:.1f}-{row['all_attacks_high']:.1%}"
+    return f"{row[column]:.2%}"
+
+
+def best_model(scores: Mapping[str, Scores], unfit: Collection[str]) -> str | None:
     """The most robust, if it keeps a fair part of the accuracy that the task allows."""
-    name = max(scores, key=lambda name: scores[name]["all_attacks"])
-    attainable = max(row["clean"] for row in scores.values())
-    return name if scores[name]["all_attacks"] > 0.4 * attainable else None
+    needed = 0.4 * max(row["clean"] for row in scores.values())
+    fit = [name for name in scores if name not in unfit and scores[name]["all_attacks"] > needed]
+    return max(fit, key=lambda name: scores[name]["all_attacks"], default=None)
 
 
-def verdict(scores: Mapping[str, Scores], folder: Path) -> str:
+def verdict(scores: Mapping[str, Scores], unfit: Collection[str], folder: Path) -> str:
     """What the table means, in one sentence."""
-    if best := best_model(scores):
+    if best := best_model(scores, unfit):
         return (
             f"Only fresh attacks test a defense: use {folder / best}.keras, which keeps "
-            f"{scores[best]['all_attacks']:.1%} under all of them."
+            f"{_cell(scores[best], 'all_attacks')} under all of them."
         )
-    most = max(row["all_attacks"] for row in scores.values())
-    remedy = "a smaller --eps or more data" if {"pgd", "ibp"} & {*scores} else "--defense pgd"
-    return f"No model here holds: fresh attacks leave at most {most:.1%} right, so try {remedy}."
+    tried = {"pgd", "ibp"} & {*scores, *unfit}
+    remedy = "a smaller --eps, more --epochs or more data" if tried else "--defense pgd"
+    return f"No model here holds under fresh attacks, so try {remedy}."
 
 
 def draw(
