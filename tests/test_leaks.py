@@ -56,7 +56,7 @@ def test_images_are_kept_back_from_a_pipeline_that_reshuffles(numbered):
 
 
 def test_with_a_pipeline_that_augments_no_epoch_is_chosen(numbered):
-    pipeline = tf.data.Dataset.from_tensor_slices(numbered).batch(32)
+    pipeline = tf.data.Dataset.from_tensor_slices(numbered).shuffle(600).batch(32)
     noisy = pipeline.map(lambda x, y: (x * tf.random.uniform(tf.shape(x), 0.8, 1), y))
     history = defend(linear(), noisy, **QUIET)
     assert history.best_epoch == 3

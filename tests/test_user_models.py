@@ -151,7 +151,7 @@ def test_a_file_that_is_no_model(name):
 
 
 def test_a_sigmoid_for_each_class_keeps_its_own_scores(digit_model, digits):
-    lowered = chain(IMAGE, headless(digit_model), layers.Rescaling(1, -12))
+    lowered = chain(IMAGE, headless(digit_model), layers.Rescaling(1, -14))
     model = chain(IMAGE, lowered, layers.Activation("sigmoid"))
     classifier, own = Classifier(model, (0, 1)), model(digits[0][:3]).numpy()
     assert own.max() < 0.5
