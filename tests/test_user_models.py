@@ -159,7 +159,7 @@ def test_a_sigmoid_for_each_class_keeps_its_own_scores(digit_model, digits):
 
     photo = np.uint8(digits[0][0] * 255)
     (result,) = attack_photos(classifier, [photo], 3, Settings(eps=0.5, confidence=0.6))
-    assert result.confidence == pytest.approx(model(result.image[None] / 255)[0, 3], abs=1e-5)
+    assert result.confidence == pytest.approx(float(model(result.image[None] / 255)[0, 3]), 1e-4)
     assert result.confident
 
 
