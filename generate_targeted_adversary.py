@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pyimagesearch.cli.class_names import find_class
 from tqdm import tqdm
 
-from pyimagesearch import batch, cli
-from pyimagesearch.adversary import Adversary, Settings
+from pyimagesearch import cli
+from pyimagesearch.adversary import Settings
 from pyimagesearch.budget import describe
-from pyimagesearch.canvas import Canvas, canvas_for
 from pyimagesearch.errors import InputError
 from pyimagesearch.files import (
     FIGURE_SUFFIXES,
@@ -32,7 +32,8 @@ from pyimagesearch.images import (
     read_mask,
     read_photo,
 )
-from pyimagesearch.utils import find_class
+from pyimagesearch.photo import Adversary, folders
+from pyimagesearch.photo.views import Canvas, canvas_for
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is needed
     import keras
@@ -67,6 +68,7 @@ def generate_targeted_adversaries(
     comes back in whole levels, so the sum survives saving. The loop is `attacks/adam.py`.
     """
     from pyimagesearch.attacks.adam import adam
+
     from pyimagesearch.zoo import like_resnet50
 
     levels = Settings(eps=eps, confidence=confidence, steps=steps).levels
@@ -211,7 +213,7 @@ def main(arguments: cli.Arguments) -> int:
     if many:
         cli.info(f"{done} saved, {len(records) - done - unread} missed, {unread} could not be used")
     if drawn:
-        from pyimagesearch.figures import draw_adversaries
+        from pyimagesearch.cli.figures import draw_adversaries
 
         with cli.picture(args.figure, args.show) as path:
             draw_adversaries(path, drawn, names)

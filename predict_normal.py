@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pyimagesearch import batch, cli
+from pyimagesearch import cli
 from pyimagesearch.errors import InputError
 from pyimagesearch.files import check_distinct, check_output
 from pyimagesearch.images import Photo, fit, image_files, preprocess_image, read_photo
+from pyimagesearch.photo import folders
 
 __all__ = ["main", "preprocess_image"]
 

@@ -15,17 +15,18 @@ import numpy as np
 
 from pyimagesearch import cli
 from pyimagesearch.budget import Budget, describe
+from pyimagesearch.cli import run_folder
 from pyimagesearch.datasets import Dataset, copies_note, load_data
+from pyimagesearch.datasets.splits import Split, data_digest
+from pyimagesearch.defenses.recipes import DEFENSES, recipe_for
 from pyimagesearch.errors import InputError, TrainingFailed
 from pyimagesearch.files import write_json
-from pyimagesearch.splits import Split, data_digest
-from pyimagesearch.training import format1, runs
-from pyimagesearch.training.recipes import DEFENSES, recipe_for
+from pyimagesearch.zoo import runs
 
 if TYPE_CHECKING:  # TensorFlow takes seconds to import, so it waits until it is needed
     import keras
 
-    from pyimagesearch.training.checkpoints import History
+    from pyimagesearch.defenses.checkpoints import History
 
 MAX_SIDE = 256  # the networks' dense layers grow with the pixels: here, to 34 or 67 million weights
 
@@ -48,10 +49,11 @@ class Run:
 
     def new_network(self, arch: str, start_from: "keras.Model | None" = None) -> "keras.Model":
         import keras
+        from pyimagesearch.defenses.networks import LargeCNN
 
-        from pyimagesearch.models import check_keras_defaults
-        from pyimagesearch.seen import remember, seen_by
-        from pyimagesearch.simplecnn import LargeCNN, SimpleCNN
+        from pyimagesearch.simplecnn import SimpleCNN
+        from pyimagesearch.zoo.files import check_keras_defaults
+        from pyimagesearch.zoo.seen import remember, seen_by
 
         check_keras_defaults()
         keras.utils.set_random_seed(self.args.seed)
@@ -70,8 +72,8 @@ class Run:
         return {"checkpoint": checkpoint, "seed": self.args.seed, "verbose": verbose}
 
     def keep(self, name: str, model: "keras.Model", history: "History") -> None:
-        from pyimagesearch.models import load_model, save_model
-        from pyimagesearch.seen import weights_digest
+        from pyimagesearch.zoo.files import load_model, save_model
+        from pyimagesearch.zoo.seen import weights_digest
 
         self.models[name], self.histories[name] = model, history
         path = self.args.output_dir / f"{name}.keras"
@@ -81,7 +83,7 @@ class Run:
         save_model(model, path)
 
     def show_score(self, heading: str, model: "keras.Model", split: Split) -> None:
-        from pyimagesearch.training.scoreboard import loss_and_accuracy
+        from pyimagesearch.cli.scoreboard import loss_and_accuracy
 
         loss, accuracy = loss_and_accuracy(model, split)
         self.tutorial[heading] = {"loss": loss, "accuracy": accuracy}
@@ -159,8 +161,8 @@ def train_defended(run: Run, name: str) -> None:
 
 def close(run: Run) -> None:
     """Attack every model afresh, print the table, and save the report and pictures."""
-    from pyimagesearch.figures import draw_training
-    from pyimagesearch.training import scoreboard
+    from pyimagesearch.cli import scoreboard
+    from pyimagesearch.cli.figures import draw_training
 
     args, undefended = run.args, run.models["undefended"]
     run.info("attacking each model afresh...")

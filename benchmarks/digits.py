@@ -16,9 +16,9 @@ from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses import defend
+from pyimagesearch.defenses.recipes import Recipe
 from pyimagesearch.fgsm import generate_image_adversary
 from pyimagesearch.simplecnn import SimpleCNN
-from pyimagesearch.training.recipes import Recipe
 from pyimagesearch.zoo import load_classifier
 
 EPS, BATCH, STEPS, RATE = 0.1, 128, 3, 3e-3

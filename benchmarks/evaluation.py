@@ -12,7 +12,7 @@ from timing import WORK, call, command, run_named, show
 from twins import to_torch, twin
 
 from pyimagesearch.datasets import load_data
-from pyimagesearch.models import load_model
+from pyimagesearch.zoo.files import load_model
 
 
 def compare(model: str, eps: float, data: Path | None = None) -> None:

@@ -9,7 +9,7 @@ import torch
 from keras import layers
 from torch import nn
 
-from pyimagesearch.weights import read_weights
+from pyimagesearch.zoo.hub import read_weights
 
 
 class ChannelsLastFlatten(nn.Module):

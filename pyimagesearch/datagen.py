@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .datasets.splits import Split
 from .errors import InputError
 from .fgsm import generate_image_adversary
-from .splits import Split
 
 Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 

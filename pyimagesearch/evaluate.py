@@ -11,12 +11,13 @@ import numpy as np
 
 from . import cli
 from .budget import NORMS, Budget, describe
+from .cli.class_names import names_for
 from .datasets import load_data
+from .datasets.splits import Split
 from .errors import InputError
-from .evaluation.report import ATTACKS, Report
 from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
-from .splits import Split
-from .utils import names_for
+from .robustness.cascade import ATTACKS
+from .robustness.report import Report
 
 if TYPE_CHECKING:
     from .classifier import Classifier
@@ -58,8 +59,9 @@ def main(arguments: cli.Arguments) -> int:
     cli.info(f"loading {args.model}...", args.quiet)
     cli.start_tensorflow()
     from .classifier import Classifier
-    from .models import is_ours, load_model, recorded_range
+    from .classifier.inputs import is_ours, recorded_range
     from .robustness import evaluate
+    from .zoo.files import load_model
 
     classifier, source = Classifier(load_model(args.model), args.input_range), None
     if args.source_model:
@@ -119,7 +121,7 @@ def print_report(report: Report, source: Path | None) -> None:
 def draw(
     path: Path, report: Report, classifier: "Classifier", test: Split, names: tuple[str, ...]
 ) -> None:
-    from .figures import captioned, draw_robustness
+    from .cli.figures import captioned, draw_robustness
 
     curves = {"under attack": {r.eps: r.robust_accuracy for r in report.results}}
     if report.results[0].proved_accuracy is not None:

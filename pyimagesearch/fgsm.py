@@ -4,10 +4,9 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .attacks.goals import check_classes
 from .classifier import Classifier
-from .losses import NO_TARGET, squared_error
-from .splits import class_indices
+from .datasets.splits import class_indices
+from .losses import NO_TARGET, check_classes, squared_error
 
 
 def generate_image_adversary(

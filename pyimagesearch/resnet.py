@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 from .files import PathLike
-from .weights import read_weights
+from .zoo.hub import read_weights
 
 # In BGR order and 8-bit levels: what `preprocess_input` subtracts, and what the weights expect.
 _KERAS_MEAN = np.array([103.939, 116.779, 123.68])

@@ -13,9 +13,9 @@ from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses import train_plainly
 from pyimagesearch.images import read_photo
-from pyimagesearch.models import save_model
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.zoo import load_classifier
+from pyimagesearch.zoo.files import save_model
 
 # Models that the tests train stay out of the user's ledger.
 _KERAS_HOME = tempfile.TemporaryDirectory()

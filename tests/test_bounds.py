@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from keras import layers
 
 from pyimagesearch.attacks import apgd, square
-from pyimagesearch.bounds import is_provable, proved, worst_logits
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.robustness import evaluate
+from pyimagesearch.robustness.proofs import is_provable, proved, worst_logits
 
 QUICK_SQUARE = partial(square, queries=100)
 TINY = {

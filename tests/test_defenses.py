@@ -8,15 +8,15 @@ import tensorflow as tf
 from keras import layers
 
 from pyimagesearch.attacks import pgd
-from pyimagesearch.bounds import proved
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.cli.scoreboard import score
+from pyimagesearch.datasets.splits import from_arrays
 from pyimagesearch.defenses import defend
+from pyimagesearch.defenses.recipes import Recipe
 from pyimagesearch.errors import InputError, TrainingFailed
+from pyimagesearch.robustness.proofs import proved
 from pyimagesearch.simplecnn import SimpleCNN
-from pyimagesearch.splits import from_arrays
-from pyimagesearch.training import fused
-from pyimagesearch.training.recipes import Recipe
-from pyimagesearch.training.scoreboard import score
+from pyimagesearch.speed import kernels
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
 

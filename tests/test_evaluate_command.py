@@ -5,8 +5,8 @@ from helpers import read_json, write_class_folders
 from PIL import Image
 
 from pyimagesearch.evaluate import main
-from pyimagesearch.evaluation.report import Result
-from pyimagesearch.models import save_model
+from pyimagesearch.robustness.report import Result
+from pyimagesearch.zoo.files import save_model
 
 
 def test_curve_examples_and_figure(run, digit_file, digits):

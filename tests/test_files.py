@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pyimagesearch.cli.figures import draw_training
 from pyimagesearch.errors import InputError
-from pyimagesearch.figures import draw_training
 from pyimagesearch.files import check_output, write_json
 
 pytestmark = pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's devices")

@@ -10,9 +10,9 @@ from keras import layers, ops
 from pyimagesearch.adversary import Settings
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.errors import InputError
-from pyimagesearch.models import load_model
 from pyimagesearch.photo import attack_photos
 from pyimagesearch.robustness import evaluate
+from pyimagesearch.zoo.files import load_model
 
 IMAGE = (28, 28, 1)
 

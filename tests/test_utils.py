@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT
+from pyimagesearch.cli.class_names import find_class, read_class_names
 
 from pyimagesearch.errors import InputError
-from pyimagesearch.utils import find_class, get_class_idx, imagenet_names, read_class_names
+from pyimagesearch.utils import get_class_idx, imagenet_names
 
 
 def test_the_labels_file_is_the_one_that_keras_downloads():

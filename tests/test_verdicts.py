@@ -5,13 +5,13 @@ import pytest
 from helpers import linear_model
 
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.cli import scoreboard
+from pyimagesearch.datasets.splits import from_arrays
 from pyimagesearch.errors import InputError
-from pyimagesearch.evaluation.report import Result
-from pyimagesearch.evaluation.trust import check_square
-from pyimagesearch.guessing import skill
 from pyimagesearch.robustness import evaluate
-from pyimagesearch.splits import from_arrays
-from pyimagesearch.training import scoreboard
+from pyimagesearch.robustness.checks import check_square
+from pyimagesearch.robustness.guessing import skill
+from pyimagesearch.robustness.report import Result
 
 LABELS = (np.arange(1000) % 20 == 19).astype(int)  # 95% are class 0
 IMAGES = (0.2 + 0.6 * LABELS).reshape(-1, 1, 1, 1).repeat(2, 2)

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import PathLike
-from ..splits import Split
 from .arrays import holds_arrays, read_arrays
 from .folders import read_folders
+from .splits import Split
 
 MNIST = Path(__file__).with_name("mnist.npz")
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError, first_line
-from ..splits import Split, from_arrays
 from .parts import TRAIN, choose, part_of, words_of
+from .splits import Split, from_arrays
 
 MAX_ARRAY_BYTES = 8 * 2**30  # arrays are held in memory; class folders have no limit
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..files import PathLike
 from ..images import fit, read_photo, stored_shape
-from ..splits import Split
 from .layout import find_parts, number_classes
 from .parts import TRAIN, part_of
+from .splits import Split
 from .tree import scan
 
 MAX_SIDE = 128  # larger photos are shrunk to this, unless a shape is asked for

@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..cli.run_folder import SETTINGS
 from ..errors import InputError
+from ..files import normal_form
 from ..images import is_image_name
-from ..training.runs import SETTINGS
-from ..utils import normal_form
 
 _STRAY = ("__MACOSX", "__pycache__", "@eaDir")
 

@@ -1,0 +1,126 @@
+"""The pictures that the commands save."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ..files import PathLike, atomic
+from ..images import fit
+from ..photo import Adversary
+
+Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is right
+
+
+@contextmanager
+def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
+    # Class names stay text even with a "$" in them, and a missing glyph is not worth a warning.
+    with (
+        matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        figure = Figure((width, height), dpi=100, layout="constrained")
+        yield figure
+        picture = io.BytesIO()  # Matplotlib's writers do not all survive a full disk
+        figure.savefig(picture, format=Path(path).suffix[1:].lower(), bbox_inches="tight")
+        with atomic(path) as draft:
+            draft.write_bytes(picture.getvalue())
+
+
+def _show(
+    axes: Axes, image: np.ndarray, caption: str, colour: str = "black", size: int = 11
+) -> None:
+    white = 255 if image.dtype == np.uint8 else 1
+    axes.imshow(image.clip(0, white), cmap="gray", vmin=0, vmax=white)
+    axes.set_title(caption, color=colour, fontsize=size)
+    axes.set(xticks=[], yticks=[])
+
+
+def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequence[str]) -> None:
+    """A row for each photo: the original, the amplified change, and the file."""
+    with _figure(path, 10, 3.8 * len(results)) as figure:
+        for row, result in zip(
+            figure.subplots(len(results), 3, squeeze=False), results, strict=True
+        ):
+            height, width, channels = result.image.shape
+            shrink = min(1, 640 / max(height, width))
+            shape = (max(round(height * shrink), 1), max(round(width * shrink), 1), channels)
+            before, after = (fit(x, shape, "OpenCV area") for x in (result.original, result.image))
+            gain = max(127 // max(result.largest_change, 1), 1)
+            change = (128 + gain * (after.astype(int) - before)).clip(0, 255).astype(np.uint8)
+            was = result.before
+            _show(row[0], before, f"original\n{names[was.label]:.32}: {was.confidence:.2%}")
+            _show(row[1], change, f"change, times {gain}\nat most {result.largest_change}/255")
+            _show(row[2], after, f"adversary\n{names[result.label]:.32}: {result.confidence:.2%}")
+
+
+def captioned(
+    images: np.ndarray, answers: np.ndarray, labels: np.ndarray, names: Sequence[str]
+) -> list[Captioned]:
+    return [
+        (x, names[a] if a >= 0 else "NaN", a == label)
+        for x, a, label in zip(images, answers, labels, strict=False)
+    ]
+
+
+def draw_grid(path: PathLike, rows: Mapping[str, Sequence[Captioned]]) -> None:
+    """Rows of small images, captioned in green where the model is right and in red where not."""
+    with _figure(path, 11, 1.25 * len(rows)) as figure:
+        _fill_grid(figure, rows)
+
+
+def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
+    columns = max(map(len, rows.values()))
+    grid = figure.subplots(len(rows), columns, squeeze=False)
+    for line, (title, cells) in zip(grid, rows.items(), strict=True):
+        for axes, (image, caption, right) in zip(line, cells, strict=True):
+            _show(axes, image, f"{caption:.14}", "darkgreen" if right else "firebrick", size=10)
+        line[0].set_ylabel(title, rotation=0, ha="right", va="center", fontsize=10)
+
+
+def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
+    """A column for each model: its loss, and its accuracies, by epoch."""
+    lines = {"accuracy": "training batches", "val_accuracy": "clean, held out"}
+    lines["val_robust_accuracy"] = "robust, held out"
+    lines |= {"seen_accuracy": "clean, seen before", "seen_robust_accuracy": "robust, seen before"}
+    with _figure(path, 4 * len(histories), 6) as figure:
+        grid = figure.subplots(2, len(histories), squeeze=False, sharex="col")
+        for (top, bottom), (name, logs) in zip(grid.T, histories.items(), strict=True):
+            epochs = range(1, len(logs) + 1)
+            top.plot(epochs, [log.get("loss", np.nan) for log in logs], ".-")
+            top.set(title=name, ylabel="training loss")
+            for key, label in lines.items():
+                if key in logs[0]:
+                    bottom.plot(epochs, [log.get(key, np.nan) for log in logs], ".-", label=label)
+            bottom.set(xlabel="epoch", ylabel="accuracy")
+            bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+            bottom.yaxis.set_major_formatter(PercentFormatter(1))
+            bottom.legend()
+
+
+def draw_robustness(
+    path: PathLike,
+    curves: Mapping[str, Mapping[float, float]],
+    norm: str,
+    samples: Mapping[str, Sequence[Captioned]],
+) -> None:
+    """Accuracy against eps, above some images and their adversaries."""
+    with _figure(path, 9, 4 + 1.3 * len(samples)) as figure:
+        heights = [4, 1.3 * len(samples) + 1e-3]
+        parts = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
+        axes = parts[0].subplots()
+        for (label, curve), style in zip(curves.items(), ("o-", "x--"), strict=False):
+            axes.plot(*zip(*sorted(curve.items()), strict=True), style, label=label, clip_on=False)
+        axes.set(xlabel=f"eps ({norm})", ylabel="accuracy", ylim=(0, 1), xlim=(0, None))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(alpha=0.3)
+        axes.legend()
+        if samples:
+            _fill_grid(parts[1], samples)

@@ -1,0 +1,125 @@
+"""Turning users' training data into batches for `fit`, and images to validate on."""
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from ..datasets.splits import Split, as_split, data_digest, digests_of
+from ..errors import InputError
+from ..zoo.seen import Seen
+from . import pipelines
+
+Data: TypeAlias = Split | tuple[ArrayLike, ArrayLike] | tf.data.Dataset
+
+_VALIDATION_IMAGES = 2000
+_FEWEST_IMAGES = 20
+
+
+@dataclass(frozen=True)
+class Feed:
+    batches: tf.data.Dataset  # of (0-1 images, integer labels), and of a known length
+    labels: np.ndarray  # all that an epoch may have
+    seen: Seen  # what training shows the model
+    identity: str  # equal for equal training data
+    validation: Split
+    validation_is_unseen: bool = True  # if not, no epoch may be chosen by it
+
+
+def feed_for(
+    data: Data, validation: Data | None, earlier: Seen, size: int, seed: int, rows_as_stored: bool
+) -> Feed:
+    """Without `validation`, a tenth of `data` is kept back, if possible from what the model has
+    not been trained on `earlier`. `size` is that of a batch; a pipeline keeps its own."""
+    given = None
+    if isinstance(validation, tf.data.Dataset):
+        pipeline = pipelines.standardised(validation, rows_as_stored)
+        given = pipelines.sample(pipeline, _VALIDATION_IMAGES)
+    elif validation is not None:
+        given = as_split(validation, rows_as_stored)
+
+    if isinstance(data, tf.data.Dataset):
+        feed = _from_pipeline(pipelines.standardised(data, rows_as_stored), given, earlier)
+    else:
+        feed = _from_split(as_split(data, rows_as_stored), given, earlier, size, seed)
+
+    unseen = feed.validation.without(np.concatenate([feed.seen.trained, earlier.trained]))
+    if given and not unseen:
+        raise InputError("the model is trained on every validation image; give other ones")
+    if given or len(unseen) >= min(len(feed.validation) / 2, 100):
+        return replace(feed, validation=unseen) if feed.validation_is_unseen else feed
+    return replace(feed, validation_is_unseen=False)
+
+
+def _from_split(split: Split, given: Split | None, earlier: Seen, size: int, seed: int) -> Feed:
+    held_out = split.with_digests().select(np.arange(0))
+    if not given:
+        order = np.random.default_rng(seed).permutation(len(split))
+        order = order[_unseen_first(split.digests[order], earlier)]
+        split, held_out = split.cut(order, _validation_size(len(split)))
+    seen, identity = Seen(split.digests, held_out.digests), data_digest(split.digests, split.labels)
+    return Feed(batches(split, size, seed), split.labels, seen, identity, given or held_out)
+
+
+def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen) -> Feed:
+    """A pipeline may reshuffle, so images are kept back by their content, not by their position.
+
+    One that augments gives other images each time, and then none can be kept back.
+    """
+    (digests, labels, sizes), again = pipelines.survey(dataset), pipelines.survey(dataset)
+    is_steady = np.array_equal(np.sort(digests), np.sort(again.digests))
+    identity = data_digest(digests, labels) if is_steady else f"{len(digests)} changing images"
+    if given or not is_steady:
+        seen = Seen(np.union1d(digests, again.digests))
+        validation = given or pipelines.sample(dataset, _VALIDATION_IMAGES)
+        return Feed(
+            _of_length(dataset, len(sizes)), labels, seen, identity, validation, bool(given)
+        )
+
+    distinct = np.unique(digests)  # in the order of their hashes, which is as good as a shuffle
+    held = distinct[_unseen_first(distinct, earlier)][: _validation_size(len(distinct))]
+    validation = pipelines.gather(dataset, lambda x: np.isin(digests_of(x), held))
+    trained = digests[~np.isin(digests, held)]
+    size = min(sizes[0], len(trained))
+    rest = _of_length(pipelines.without(dataset, held, size), len(trained) // size)
+    return Feed(rest, labels, Seen(trained, held), identity, validation)
+
+
+def _unseen_first(digests: np.ndarray, earlier: Seen) -> np.ndarray:
+    return np.argsort(np.isin(digests, earlier.trained), kind="stable")
+
+
+def _validation_size(images: int) -> int:
+    if images < _FEWEST_IMAGES:
+        raise InputError(
+            f"{images} images are too few to train and validate on; {_FEWEST_IMAGES} at least"
+        )
+    return min(images // 10, _VALIDATION_IMAGES)
+
+
+def batches(split: Split, size: int, seed: int) -> tf.data.Dataset:
+    """Shuffled afresh each epoch, and read only when needed."""
+    labels = tf.constant(split.labels, tf.int32)
+
+    def load(positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        images = tf.numpy_function(split.read, [positions], tf.float32, stateful=False)
+        return tf.ensure_shape(images, [None, *split.shape]), tf.gather(labels, positions)
+
+    # A last batch of a few images would upset BatchNorm; the shuffle leaves out others each time.
+    order = tf.data.Dataset.range(len(split)).shuffle(len(split), seed)
+    size = min(size, len(split))
+    blocks = order.batch(max(split.chunk_size // 4 // size, 1) * size).map(load).prefetch(1)
+    feed = blocks.rebatch(size, drop_remainder=True)  # few, large reads keep Python out of the way
+    options = tf.data.Options()
+    # There is nothing to tune, and an epoch's end can wait seconds for the tuner's thread.
+    options.autotune.enabled = False
+    # Under a strategy, the default policy takes our `rebatch` for its own, and removes it.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return _of_length(feed, len(split) // size).with_options(options)
+
+
+def _of_length(dataset: tf.data.Dataset, length: int) -> tf.data.Dataset:
+    """The schedules need to know."""
+    return dataset.apply(tf.data.experimental.assert_cardinality(length))

@@ -1,0 +1,133 @@
+"""Watching a `fit`: validation, the best epoch so far, and going on from a checkpoint."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ..errors import InputError, TrainingFailed
+from ..zoo.seen import weights_digest
+from .checkpoints import Checkpoint, History, read_checkpoint
+from .validation import Logs, comparison, figure, has_collapsed, is_worse
+
+_EQUALLY_ROBUST = 0.005  # within the noise of validation, more training is better
+
+
+class Supervisor(keras.callbacks.Callback):
+    """Validates and checkpoints each epoch of `trainer`, and holds the best weights.
+
+    `validate` returns new log entries. The most robust epoch is kept only if it was measured on
+    unseen images; otherwise the last one is. `run` has the settings that a checkpoint must share.
+    """
+
+    def __init__(
+        self,
+        trainer: keras.Model,
+        validate: Callable[[], Logs],
+        path: Path | None,
+        run: dict[str, Any],
+        batches: tf.data.Dataset,
+    ) -> None:
+        super().__init__()
+        self.trainer, self.network = trainer, trainer.network
+        self.validate, self.path, self.run, self.batches = validate, path, run, batches
+        self.before = validate() if trainer.defense else {}  # the model's own figures
+        self.history, self.best_weights = History(), list[np.ndarray]()
+        self.first_weights = self.network.get_weights()
+        self.start: str | None = weights_digest(self.first_weights)
+
+    def resume(self, epochs: int) -> int:
+        """Load the checkpoint, if there is one. Returns the number of epochs that need no work."""
+        if not (self.path and self.path.exists()):
+            return 0
+        stored = read_checkpoint(self.path)
+        self.trainer.optimizer.build(self.trainer.trainable_variables)
+        variables = self._variables()
+        self._refuse_if(
+            [a.shape for a in stored.arrays[: len(variables)]] != [v.shape for v in variables],
+            "another model",
+        )
+        for name, value in stored.run.items():
+            self._refuse_if(value != self.run.get(name), f"a run that differs in its {name}")
+        self._refuse_if(len(stored.history.epochs) > epochs, "a run of more epochs")
+
+        started_from, self.best_weights = self.start, stored.arrays[len(variables) :]
+        for variable, array in zip(variables, stored.arrays, strict=False):
+            variable.assign(array)
+        self.history, self.start = stored.history, stored.start
+        # New random weights may give way to the stored ones, but another trained model may not.
+        if stored.start and figure(self.before, "kappa") > 0.5:
+            ours = map(weights_digest, (self.network.get_weights(), self.best_weights))
+            self._refuse_if(started_from not in (stored.start, *ours), "another trained model")
+        if not stored.run and "val_robust_accuracy" in self.before:
+            self._check_format_1()
+        return len(self.history.epochs) if "loss" in self.history.epochs[-1] else epochs
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        finite, figures = math.isfinite(logs["loss"]), {}
+        if finite:
+            self.trainer.refresh_statistics(self.batches)
+            figures = self.validate()
+        else:
+            self.model.stop_training = True
+        # In place, so that the progress line and later callbacks see them.
+        logs.update({name: value for name, value in figures.items() if name.endswith("accuracy")})
+        logged = {name: float(value) for name, value in logs.items() if math.isfinite(value)}
+        self.history.epochs.append(logged | figures)
+
+        if self.before or not finite:
+            self._judge(epoch + 1)
+        if self.path:
+            arrays = [*(variable.numpy() for variable in self._variables()), *self.best_weights]
+            Checkpoint(self.run, self.start, self.history, arrays).write(self.path)
+
+    def finish(self) -> History:
+        """Give the model the weights to keep, or raise if it is better off with its first ones."""
+        history, logs = self.history, self.history.epochs[(self.history.best_epoch or 0) - 1]
+        remedy = "so its first weights are back; try a smaller eps or learning rate, or more epochs"
+        if history.best_epoch:
+            self.network.set_weights(self.best_weights)
+            if is_worse(logs, self.before):
+                outcome = comparison(logs, self.before)
+                raise TrainingFailed(f"the model came out worse ({outcome}), {remedy}")
+        elif history.collapsed and not ("loss" in logs and figure(self.before, "guesses")):
+            outcome = comparison(logs, self.before) if "loss" in logs else "the loss is not finite"
+            raise TrainingFailed(f"the model collapsed in training ({outcome}), {remedy}")
+        return history
+
+    def keep_progress(self) -> bool:
+        """After Ctrl-C: give the model its best epoch so far, if that is a gain."""
+        best = self.history.best_epoch
+        if not best or is_worse(self.history.epochs[best - 1], self.before):
+            return False
+        self.network.set_weights(self.best_weights)
+        return True
+
+    def _judge(self, epoch: int) -> None:
+        history, logs = self.history, self.history.epochs[-1]
+        sound = [log for n, log in enumerate(history.epochs, 1) if n not in history.collapsed]
+        peak = max(figure(log, "robust_accuracy") for log in sound)
+        may_choose = "val_robust_accuracy" in self.before
+        if has_collapsed(logs, peak, self.before):
+            history.collapsed.append(epoch)
+            if not may_choose:
+                history.best_epoch, self.best_weights = None, []
+        elif not may_choose or logs["val_robust_accuracy"] >= peak - _EQUALLY_ROBUST:
+            history.best_epoch, self.best_weights = epoch, self.network.get_weights()
+
+    def _check_format_1(self) -> None:
+        """It has no settings, so its weights must earn again the figure that it has for them."""
+        earlier, now = figure(self.history.epochs[-1], "robust_accuracy"), self.validate()
+        noise = max(0.1, 2 / now["val_images"] ** 0.5)
+        self._refuse_if(abs(now["val_robust_accuracy"] - earlier) > noise, "another run")
+
+    def _refuse_if(self, differs: bool, origin: str) -> None:
+        if differs:
+            raise InputError(f"{self.path} is from {origin}; move it, or name another checkpoint")
+
+    def _variables(self) -> list[keras.Variable]:
+        return [*self.network.variables, *self.trainer.optimizer.variables]

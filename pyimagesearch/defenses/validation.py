@@ -1,0 +1,70 @@
+"""A model's figures during training, and what they say: collapsed, or worse off than before."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..attacks import pgd
+from ..classifier import Classifier
+from ..datasets.splits import Split
+from ..robustness.guessing import skill
+from ..robustness.proofs import proved
+
+Logs = dict[str, float]
+
+
+def validate(
+    classifier: Classifier, split: Split, prefix: str, eps: float = 0, defense: str | None = None
+) -> Logs:
+    """Clean accuracy and, for a defense, accuracy under PGD or under proof.
+
+    `prefix` is "val" for images that the model is not trained on, and "seen" for others.
+    """
+    parts, robust = [], []
+    for images, labels in split.chunks():
+        logits = classifier.logits(images)
+        parts.append(np.where(np.isfinite(logits).all(axis=1), logits.argmax(axis=1), -1))
+        if defense == "ibp":
+            robust.append(proved(classifier, images, labels, eps))
+        elif defense:
+            survived = ~pgd(classifier, images, labels, eps, steps=20).success
+            robust.append(survived & (parts[-1] == labels))
+    answers = np.concatenate(parts)
+    logs = {"accuracy": np.mean(answers == split.labels)}
+    if defense:
+        kappa, guesses = skill(answers, split.labels, logits.shape[1])
+        logs |= {"robust_accuracy": np.concatenate(robust).mean(), "images": len(split)}
+        logs |= {"kappa": kappa, "guesses": guesses}
+    return {f"{prefix}_{name}": float(value) for name, value in logs.items()}
+
+
+def figure(logs: Mapping[str, float], name: str) -> float:
+    """One of those figures under either prefix, or 0."""
+    return logs.get(f"val_{name}", logs.get(f"seen_{name}", 0))
+
+
+def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
+    """NaN, guessing, or the loss of half the `peak` robustness or half the accuracy from before."""
+    return (
+        "loss" not in logs
+        or bool(figure(logs, "guesses"))
+        or figure(logs, "robust_accuracy") < peak / 2 - 0.05
+        or figure(logs, "accuracy") < figure(before, "accuracy") / 2
+    )
+
+
+def is_worse(after: Logs, before: Logs) -> bool:
+    """Beyond the noise: less robust than before, or less accurate and no more robust."""
+    noise = max(0.01, figure(before, "images") ** -0.5)  # two standard errors, at most
+    accuracy, robustness = (
+        figure(after, name) - figure(before, name) for name in ("accuracy", "robust_accuracy")
+    )
+    is_less = robustness < -noise or (accuracy < -noise and robustness <= 0)
+    return is_less and not figure(before, "guesses")
+
+
+def comparison(after: Logs, before: Logs) -> str:
+    return ", ".join(
+        f"{title} accuracy went from {figure(before, name):.1%} to {figure(after, name):.1%}"
+        for title, name in (("clean", "accuracy"), ("robust", "robust_accuracy"))
+    )

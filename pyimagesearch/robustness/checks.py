@@ -1,0 +1,137 @@
+"""When a robustness figure cannot be trusted. Each check raises, or returns warnings.
+
+After Carlini et al., "On Evaluating Adversarial Robustness" (2019),
+https://arxiv.org/abs/1902.06705.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from ..classifier import NOT_FINITE, Classifier
+from ..datasets.splits import Split
+from ..errors import InputError
+from ..losses import DLR_CLASSES, NO_TARGET, check_classes, cross_entropy
+from .cascade import ATTACKS
+from .guessing import skill
+from .report import Result
+
+_CLASS_ORDER = (
+    "Keras numbers class folders alphabetically (0, 1, 10, 2); "
+    "if the model does not, list its classes in order with --classes"
+)
+
+
+class OnlyGuesses(InputError):
+    """The model is no better than guessing."""
+
+
+def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
+    """The model must give one finite answer for an image, and our logits must reproduce it."""
+    outputs, again = classifier.outputs(images), classifier.outputs(images)
+    if not np.isfinite(outputs).all():
+        raise InputError(NOT_FINITE)
+    if not np.allclose(outputs, again, rtol=1e-4, atol=1e-6):
+        raise InputError(
+            "the model's outputs are random, so these attacks would overstate its robustness; "
+            "remove what is random at inference, such as Dropout called with training=True"
+        )
+    if np.abs(classifier.outputs(images[:1]) - outputs[:1]).max() > 0.02 * np.abs(outputs).max():
+        raise InputError(
+            "the model's answer for an image depends on the rest of its batch; "
+            "remove any training=True from its BatchNormalization"
+        )
+    logits, rows = classifier.logits(images), np.arange(len(images))
+    shortfall = logits.max(axis=1) - logits[rows, classifier.predict(images)]
+    if not (shortfall <= 0.02 * np.abs(logits).max()).all():
+        raise InputError(
+            "the model's answers do not follow its logits, as when several sigmoid outputs all "
+            "round to 1; end it with a softmax, one sigmoid, or no activation"
+        )
+
+
+def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> list[str]:
+    # A little noise, since a blank image can sit on a ReLU's kink.
+    nearby = (images + np.random.default_rng(0).uniform(-0.01, 0.01, images.shape)).clip(0, 1)
+    gradient = classifier.gradient(cross_entropy, nearby, labels, np.full_like(labels, NO_TARGET))[
+        2
+    ]
+    flat = gradient.reshape(len(images), -1)
+    share = np.mean(~flat.any(axis=1) | ~np.isfinite(flat).all(axis=1))
+    problem = f"the gradient is zero or NaN on {share:.0%} of the images tried"
+    if share > 0.5:
+        raise InputError(
+            f"{problem}, so gradient attacks would overstate the model's robustness; "
+            "remove any rounding layer, or get an upper bound with --attacks square"
+        )
+    return [f"{problem}, so the true figure may be lower"] if share else []
+
+
+def check_model(classifier: Classifier, sample: Split, gradients: bool) -> list[str]:
+    images, labels = next(sample.hold_out(32)[1].chunks())
+    check_outputs(classifier, images)
+    warnings = check_accuracy(classifier, sample)
+    return warnings + check_gradients(classifier, images, labels) if gradients else warnings
+
+
+def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
+    """Poor clean accuracy mostly means that the model is not being fed as it was trained."""
+    logits = np.concatenate([classifier.logits(images) for images, _ in sample.chunks()])
+    classes, answers, labels = logits.shape[1], logits.argmax(axis=1), sample.labels
+    if sample.names and len(sample.names) != classes:
+        raise InputError(
+            f"the data names {len(sample.names)} classes and the model has {classes}, so their "
+            "order would be a guess; list all the model's classes in order with --classes"
+        )
+    check_classes(logits, labels)
+    accuracy = np.mean(answers == labels)
+
+    usual = {c: Counter(answers[labels == c]).most_common(1)[0] for c in np.unique(labels)}
+    renumbered = sum(count for _, count in usual.values()) / len(labels)
+    one_to_one = len({answer for answer, _ in usual.values()}) == len(usual) > 1
+    if one_to_one and renumbered > max(accuracy + 0.1, 0.7) and len(labels) >= 5 * len(usual):
+        raise InputError(
+            f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
+            f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
+        )
+    kappa, guesses = skill(answers, labels, classes)
+    largest = np.bincount(labels).max() / len(labels)
+    facts = (
+        f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%} of the images"
+    )
+    remedy = "check --input-range, the class order (--classes), and that the model takes RGB"
+    if guesses:
+        raise OnlyGuesses(
+            f"the model is no better than guessing ({facts}), "
+            f"so a robustness figure would mean nothing; {remedy}"
+        )
+    if largest == 1:
+        return ["the images are all of one class, so always naming it would look robust"]
+    if accuracy <= largest:
+        return [f"{facts}: always naming that class would score as well"]
+    return [f"{facts}, which is not far above guessing; {remedy}"] if kappa < 0.4 else []
+
+
+def check_square(result: Result) -> list[str]:
+    *earlier, (name, last) = result.after.items()
+    left = earlier[-1][1] if earlier and name == "square" else last
+    if left - last < max(0.01, 1.5 / len(result.robust)):
+        return []
+    return [
+        f"at eps {result.eps:.4g}, Square broke {1 - last / left:.1%} of the images that gradient "
+        "attacks left; the gradients mislead, so the true figure may be lower"
+    ]
+
+
+def check_attacks(names: list[str], classes: int, transfer: bool) -> list[str]:
+    if transfer:
+        return ["examples made on another model are a weak test; a direct attack does more"]
+    warnings = []
+    if len(names) < len(ATTACKS):
+        warnings.append(f"only {', '.join(names)} ran; the full cascade may find a lower figure")
+    if "apgd-t" in names and classes < DLR_CLASSES:
+        warnings.append(
+            f"apgd-t used the plain difference of logits: its DLR loss needs {DLR_CLASSES} "
+            f"classes, and the model has {classes}"
+        )
+    return warnings

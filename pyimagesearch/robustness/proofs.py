@@ -1,0 +1,217 @@
+"""Interval bound propagation: a proof that no L-infinity change within eps can alter a class.
+
+Gowal et al., "On the Effectiveness of Interval Bound Propagation for Training Verifiably Robust
+Models" (2018), https://arxiv.org/abs/1810.12715. A box of inputs is pushed through the network,
+layer by layer, as a centre and a radius.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import activations, layers
+
+from ..classifier import Classifier, full_precision
+from ..classifier.chains import Link, chain_of
+
+Box = tuple[tf.Tensor, tf.Tensor]  # centre, radius
+
+_AFFINE = (layers.Conv2D, layers.Dense, layers.BatchNormalization, layers.Rescaling)
+_MONOTONE = (layers.MaxPooling2D, layers.GlobalMaxPooling2D, layers.ReLU)
+_AVERAGING = (layers.AveragePooling2D, layers.GlobalAveragePooling2D)
+_REARRANGING = (layers.Flatten, layers.Reshape, layers.ZeroPadding2D)
+_IDLE = (layers.Dropout, layers.SpatialDropout2D, layers.Activation)
+_KNOWN = (*_AFFINE, *_MONOTONE, *_AVERAGING, *_REARRANGING, *_IDLE)
+_ROUNDOFF = 2.0**-24  # of one float32 operation
+_VALUES_AT_ONCE = 8_000_000  # in the widest tensor of a batch
+
+
+def is_provable(classifier: Classifier, shape: tuple[int, ...]) -> bool:
+    """Whether we know the bounds of this model, for images of this `shape`.
+
+    It must be a float32 chain of known layers. And with eps 0, where the box is a point, the
+    bounds must give the model's own logits.
+    """
+    chain = chain_of(classifier.model)
+    if not chain or classifier.preprocess or not all(map(_is_plain, chain)):
+        return False
+    *hidden, last = (link.layer for link in chain)
+    plain = (activations.linear, activations.relu)
+    if any(type(layer) not in _KNOWN or _activation(layer) not in plain for layer in hidden):
+        return False
+    # Several sigmoids can saturate into a tie that the logits do not show.
+    head = activations.sigmoid if classifier.model.output_shape[-1] == 1 else activations.softmax
+    if type(last) is layers.Softmax:
+        known_head = head is activations.softmax
+    else:
+        known_head = type(last) in _KNOWN and _activation(last) in (*plain, head)
+    return known_head and _reproduces_logits(classifier, shape)
+
+
+@full_precision()
+def _reproduces_logits(classifier: Classifier, shape: tuple[int, ...]) -> bool:
+    noise = np.random.default_rng(0).random((2, *shape), dtype=np.float32)
+    logits, first = classifier.logits(noise), tf.zeros(len(noise), tf.int32)
+    ours = worst_logits(classifier, tf.constant(noise), first, 0.0, roundoff=0).numpy()
+    tolerance = 1e-4 * max(np.abs(logits).max(), 1)
+    return ours.shape == logits.shape and np.allclose(ours, logits - logits[:, :1], 0, tolerance)
+
+
+@full_precision()
+def proved(
+    classifier: Classifier, images: np.ndarray, labels: np.ndarray, eps: float
+) -> np.ndarray:
+    """For each image, whether every image within eps of it is certain to get its label."""
+    _, last = _body_and_last(classifier.model)
+    spread = math.prod(last.kernel.shape) if last else classifier.classes**2  # see `worst_logits`
+    widest = max(spread, 40 * images[0].size)  # a hidden layer has some 40 channels
+    size, results = max(1, _VALUES_AT_ONCE // widest), []
+    for start in range(0, len(images), size):
+        x, y = tf.constant(images[start : start + size], tf.float32), labels[start : start + size]
+        gaps = worst_logits(classifier, x, tf.constant(y, tf.int32), eps).numpy()
+        gaps[np.arange(len(y)), y] = -np.inf
+        results.append(gaps.max(axis=1) < -1e-5)  # a smaller lead could round to a softmax tie
+    return np.concatenate(results)
+
+
+def worst_logits(
+    classifier: Classifier,
+    x: tf.Tensor,
+    labels: tf.Tensor,
+    eps: Any,
+    *,
+    momentum: float | None = None,
+    roundoff: float = _ROUNDOFF,
+) -> tf.Tensor:
+    """(n, classes): upper bounds on each class's logit minus the label's, within eps of x.
+
+    They allow for a `roundoff` in each operation, ours and the model's. With a `momentum`,
+    this is a training pass, and BatchNorm's statistics move.
+    """
+    reach = eps * (1 + 1e-5) + 1e-6 if roundoff else eps  # as far as `Budget.allows`
+    low, high = (classifier.prepare(tf.clip_by_value(x + side, 0, 1)) for side in (-reach, reach))
+    box = _widen(_between(low, high), 4 * roundoff)
+
+    chain, last = _body_and_last(classifier.model)
+    for layer, _, training in chain:
+        learns = layer.trainable and training is None
+        box = _through(layer, box, roundoff, momentum if learns else None)
+    centre, radius = (tf.reshape(part, [-1, part.shape[1:].num_elements()]) for part in box)
+
+    if last:
+        kernel, bias = tf.convert_to_tensor(last.kernel), _bias(last) + tf.zeros(last.units)
+    else:
+        kernel, bias = tf.eye(centre.shape[1]), tf.zeros(centre.shape[1])
+    if kernel.shape[1] == 1:
+        kernel, bias = tf.pad(kernel, [[0, 0], [1, 0]]), tf.pad(bias, [[1, 0]])
+    rows = tf.transpose(kernel)  # (classes, features)
+    spread = tf.abs(rows - tf.gather(rows, labels)[:, None])  # (n, classes, features)
+    logits = centre @ kernel + bias
+    magnitude = (tf.abs(centre) + radius) @ tf.abs(kernel) + tf.abs(bias)
+    error = _error_rate(kernel.shape[0], roundoff) * magnitude
+    label_low = tf.gather(logits - error, labels, batch_dims=1)[:, None]
+    return logits + error - label_low + tf.linalg.matvec(spread, radius)
+
+
+def _body_and_last(model: keras.Model) -> tuple[list[Link], layers.Dense | None]:
+    """A last dense layer is kept apart: bounding its differences directly is tighter."""
+    chain = [link for link in chain_of(model) or () if not _passes_logits(link.layer)]
+    if chain:
+        last, rank, _ = chain[-1]
+        if type(last) is layers.Dense and rank == 2 and _activation(last) is not activations.relu:
+            return chain[:-1], last
+    return chain, None
+
+
+def _through(layer: keras.Layer, box: Box, roundoff: float, momentum: float | None) -> Box:
+    centre, radius = box
+    if isinstance(layer, _AFFINE):
+        box = _through_affine(layer, box, roundoff, momentum)
+    elif isinstance(layer, _AVERAGING):
+        centre, radius = _widen(box, _error_rate(math.prod(centre.shape[1:3]), roundoff))
+        box = layer(centre), layer(radius)
+    elif isinstance(layer, _REARRANGING):
+        box = layer(centre), layer(radius)
+    elif isinstance(layer, _MONOTONE):
+        box = _through_monotone(layer, box, roundoff)
+    if _activation(layer) is activations.relu:
+        box = _through_monotone(tf.nn.relu, box, roundoff)
+    return box
+
+
+def _through_monotone(function: Callable[..., tf.Tensor], box: Box, roundoff: float) -> Box:
+    centre, radius = _widen(box, 2 * roundoff)
+    return _widen(_between(function(centre - radius), function(centre + radius)), 4 * roundoff)
+
+
+def _through_affine(layer: keras.Layer, box: Box, roundoff: float, momentum: float | None) -> Box:
+    """The centre goes through the weights, the radius through their absolute values."""
+    apply: Callable[..., tf.Tensor] = tf.multiply
+    terms = 1
+    if isinstance(layer, layers.BatchNormalization):
+        mean, variance = layer.moving_mean, layer.moving_variance
+        if momentum is not None:  # statistics of the centres, which spares a clean pass
+            mean, variance = tf.nn.moments(box[0], list(range(box[0].shape.rank - 1)))
+            for moving, new in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+                moving.assign(momentum * moving + (1 - momentum) * new)
+        weights = tf.math.rsqrt(variance + layer.epsilon) * (layer.gamma if layer.scale else 1.0)
+        offsets = [layer.beta if layer.center else 0.0, -mean * weights]
+    elif isinstance(layer, layers.Rescaling):
+        weights, offsets = tf.cast(layer.scale, tf.float32), [tf.cast(layer.offset, tf.float32)]
+    else:
+        apply = layer.convolution_op if isinstance(layer, layers.Conv2D) else tf.matmul
+        weights, offsets = tf.convert_to_tensor(layer.kernel), [_bias(layer)]
+        terms = math.prod(weights.shape[:-1])
+
+    rate = _error_rate(terms, roundoff)
+    centre, radius = _widen(box, rate)
+    radius = apply(radius, tf.abs(weights))
+    if rate:
+        radius += rate * sum(tf.abs(offset) for offset in offsets)
+    return apply(centre, weights) + sum(offsets), radius
+
+
+def _error_rate(terms: int, roundoff: float) -> float:
+    """A sum of n products is off by at most about n roundoffs of the sum of their sizes.
+
+    That happens three times: in the model, in our centre and in our radius.
+    """
+    return 3 * (terms + 8) * roundoff
+
+
+def _widen(box: Box, rate: float) -> Box:
+    centre, radius = box
+    return (centre, radius + rate * (tf.abs(centre) + radius)) if rate else box
+
+
+def _between(low: tf.Tensor, high: tf.Tensor) -> Box:
+    return (high + low) * 0.5, (high - low) * 0.5
+
+
+def _bias(layer: keras.Layer) -> Any:
+    return layer.bias if layer.use_bias else 0.0
+
+
+def _activation(layer: keras.Layer) -> Callable[..., Any]:
+    return getattr(layer, "activation", activations.linear)
+
+
+def _passes_logits(layer: keras.Layer) -> bool:
+    """Layers that do nothing in inference, and a final softmax or sigmoid."""
+    return (
+        isinstance(layer, (*_IDLE, layers.Softmax)) and _activation(layer) is not activations.relu
+    )
+
+
+def _is_plain(link: Link) -> bool:
+    layer = link.layer
+    if link.training:
+        return False
+    if isinstance(layer, (layers.BatchNormalization, layers.Softmax)):
+        return layer.axis in (-1, link.rank - 1)
+    if isinstance(layer, layers.ReLU):
+        return layer.threshold == 0
+    return getattr(layer, "data_format", "channels_last") == "channels_last"

@@ -1,0 +1,50 @@
+"""Which images an evaluation uses: a fair sample of those that the model has not seen."""
+
+import numpy as np
+
+from ..classifier import Classifier
+from ..classifier.inputs import is_ours
+from ..datasets.splits import Split
+from ..errors import InputError
+from ..zoo import runs
+from ..zoo.files import file_of
+from ..zoo.seen import Seen, remember, seen_by
+from .selection import unseen_rows
+
+_CHECK_IMAGES = 100, 500  # at least and at most; large images take longer
+_CHECK_IMAGES_A_CLASS = 10  # however rare the class
+
+
+def rows_to_attack(
+    classifier: Classifier, split: Split, limit: int | None, seed: int, warnings: list[str]
+) -> tuple[np.ndarray, int]:
+    """Up to `limit` positions in `split`, and how many seen images were passed over."""
+    if limit is not None and limit < 1:
+        raise InputError(f"the limit must be 1 or more, not {limit}")
+    seen, count = _seen(classifier, split), limit or len(split)
+    if seen is None and split.for_training_only:
+        raise InputError(
+            f"by their name, {split.origin} are training images, on which a figure would flatter "
+            "the model; give test images, or rename these if it never saw them"
+        )
+    if seen is None and is_ours(classifier.model):
+        warnings.append(
+            "this file does not list its training images, so they could not be left out; "
+            "train_adversarial_defense.py --resume on its run adds the list"
+        )
+    return unseen_rows(split, seen, split.sampling_order(count, seed), count)
+
+
+def sample_to_check(classifier: Classifier, split: Split) -> Split:
+    """The same whatever the limit and the seed, so that every command reaches one verdict."""
+    count = int(np.clip(4 * split.chunk_size, *_CHECK_IMAGES))
+    order = split.stratified_order(least=_CHECK_IMAGES_A_CLASS)
+    return split.select(unseen_rows(split, _seen(classifier, split), order, count)[0])
+
+
+def _seen(classifier: Classifier, split: Split) -> Seen | None:
+    model = classifier.model
+    if seen_by(model) is None and is_ours(model) and model in file_of:
+        digests = format1.trained_on(file_of[model], split)
+        remember(model, None if digests is None else Seen(digests))
+    return seen_by(model)

@@ -1,0 +1,88 @@
+"""A fast input gradient, for use in a traced TensorFlow graph."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ..errors import InputError, first_line
+
+
+def input_gradient(
+    forward: Callable[[tf.Tensor], tf.Tensor],
+    loss: Callable[[tf.Tensor], tf.Tensor],
+    x: tf.Tensor,
+    smooth: bool = False,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Logits, each image's loss, and that loss's gradient with respect to the image."""
+    overrides = {"Conv2D": "Conv2DInputOnly"} | ({"Relu": "SmoothRelu"} if smooth else {})
+    with x.graph.gradient_override_map(overrides):
+        logits = forward(x)
+    values = loss(logits)
+    try:
+        gradient = tf.gradients(values, x, unconnected_gradients="zero")[0]
+    except LookupError as error:
+        raise InputError(
+            f"a part of the model has no gradient ({first_line(error).partition(' (op')[0]}); "
+            "replace that layer (Resizing has one with bilinear), or evaluate with --attacks square"
+        ) from error
+    return logits, values, tf.convert_to_tensor(gradient)
+
+
+@tf.RegisterGradient("SmoothRelu")
+def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
+    """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
+    z = op.inputs[0]
+    scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
+    return upstream * tf.sigmoid(z * (3 / (scale + 1e-20)))
+
+
+@tf.RegisterGradient("Conv2DInputOnly")
+def _conv_input_gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor, None]:
+    """This gradient is itself a convolution, and on a CPU a forward one is often twice as fast."""
+    x, kernel = op.inputs
+    names = ("strides", "padding", "explicit_paddings", "dilations", "data_format")
+    settings = {name: op.get_attr(name) for name in names}
+    size, width, channels, _ = kernel.shape
+    same = settings["padding"] == b"SAME"
+    plain = (
+        size == width
+        and x.shape[1:].is_fully_defined()
+        and x.shape[3] == channels  # not grouped
+        and (settings["dilations"], settings["data_format"]) == ([1, 1, 1, 1], b"NHWC")
+        and not settings["explicit_paddings"]
+    )
+    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= 16:
+        if size == 1 or (same and size % 2):
+            return tf.nn.conv2d(upstream, _turned(kernel), 1, "SAME"), None
+    elif plain and settings["strides"] == [1, 2, 2, 1] and channels <= 4:
+        return _through_stride_2(upstream, kernel, x.shape[1:3], same), None
+    return tf.raw_ops.Conv2DBackpropInput(
+        input_sizes=tf.shape(x), filter=kernel, out_backprop=upstream, **settings
+    ), None
+
+
+def _turned(kernel: tf.Tensor) -> tf.Tensor:
+    """Rotated by half a turn, with inputs and outputs swapped."""
+    return tf.transpose(
+        kernel if kernel.shape[0] == 1 else tf.reverse(kernel, [0, 1]), [0, 1, 3, 2]
+    )
+
+
+def _through_stride_2(
+    upstream: tf.Tensor, kernel: tf.Tensor, sides: tf.TensorShape, same: bool
+) -> tf.Tensor:
+    """Each pixel of a 2x2 block meets its own quarter of the kernel, so make those channels."""
+    size, _, channels, filters = kernel.shape
+    half = (size + 1) // 2
+    even = tf.pad(kernel, [[0, 2 * half - size]] * 2 + [[0, 0]] * 2)
+    quarters = tf.transpose(
+        tf.reshape(even, [half, 2, half, 2, channels, filters]), [0, 2, 1, 3, 4, 5]
+    )
+    blocks = tf.nn.conv2d(
+        upstream,
+        _turned(tf.reshape(quarters, [half, half, 4 * channels, filters])),
+        strides=1,
+        padding=[[0, 0], *[[half - 1, half - same]] * 2, [0, 0]],  # "valid" may skip a last row
+    )
+    top, left = (max(size - 2 + side % 2, 0) // 2 if same else 0 for side in sides)
+    return tf.nn.depth_to_space(blocks, 2)[:, top : top + sides[0], left : left + sides[1]]

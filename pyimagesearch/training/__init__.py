@@ -1,1 +1,0 @@
-"""The parts behind `defenses.py` and the training script."""

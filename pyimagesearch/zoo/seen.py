@@ -1,0 +1,103 @@
+"""Which images a model has seen in training, so that no figure is measured on them.
+
+The record is a digest of each image. It is kept with the model in memory, inside the `.keras`
+files that we save, and in a ledger under the model's weights. The ledger finds it again after
+Keras's own `load_model` or `save`, which drop it.
+"""
+
+import hashlib
+import os
+import weakref
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import keras
+import numpy as np
+
+from ..datasets.splits import Split
+from ..errors import InputError
+from ..files import PathLike, atomic
+
+_MAX_IMAGES = 50_000_000
+_NO_DIGESTS = np.zeros(0, np.uint64)
+
+
+class Seen(NamedTuple):
+    trained: np.ndarray = _NO_DIGESTS
+    validated: np.ndarray = _NO_DIGESTS  # kept back from the training data, to choose an epoch
+
+    def union(self, other: Self | None) -> "Seen":
+        return Seen(*map(np.union1d, self, other or Seen()))
+
+
+_records: weakref.WeakKeyDictionary[keras.Model, Seen | None] = weakref.WeakKeyDictionary()
+
+
+def seen_by(model: keras.Model) -> Seen | None:
+    """None for a model that was trained elsewhere."""
+    if known := _records.get(model):
+        return known
+    with suppress(OSError, ValueError, zipfile.BadZipFile):
+        return read_record(_ledger_entry(model))
+    return None
+
+
+def remember(model: keras.Model, seen: Seen | None) -> None:
+    _records[model] = seen
+
+
+def enter_in_ledger(model: keras.Model) -> None:
+    """For the weights that the model has now. A read-only home folder is no reason to stop."""
+    entry = _ledger_entry(model)
+    with suppress(OSError, InputError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(entry) as draft:
+            add_record(draft, seen_by(model) or Seen())
+
+
+def add_record(archive: PathLike, seen: Seen) -> None:
+    with zipfile.ZipFile(archive, "a") as members:
+        for name, digests in seen._asdict().items():
+            members.writestr(f"{name}_on.u64", digests.astype("<u8").tobytes())
+
+
+def read_record(archive: PathLike) -> Seen | None:
+    with zipfile.ZipFile(archive) as members:
+        names = [f"{name}_on.u64" for name in Seen._fields]
+        if not {*names} <= {*members.namelist()}:
+            return None
+        if any(members.getinfo(name).file_size > 8 * _MAX_IMAGES for name in names):
+            raise InputError(f"it lists over {_MAX_IMAGES:,} training images")
+        return Seen(*(np.frombuffer(members.read(name), "<u8") for name in names))
+
+
+def unseen_rows(
+    split: Split, seen: Seen | None, order: np.ndarray, count: int
+) -> tuple[np.ndarray, int]:
+    """The first `count` positions of `order` that are unseen, and how many were passed over."""
+    if seen is None:
+        return np.sort(order[:count]), 0
+    known, rows, read = np.concatenate(seen), order[:0], 0
+    while len(rows) < count and read < len(order):  # no more is read than is needed
+        block = order[read : (read := read + max(count - len(rows), read // 4))]
+        rows = np.append(rows, block[~np.isin(split.select(block).digests, known)])
+    if not len(rows):
+        raise InputError(
+            f"the model was trained on all {len(split)} of these images, so a figure would "
+            "flatter it; give images that it has not seen, such as the test part"
+        )
+    return np.sort(rows[:count]), min(read, len(order)) - len(rows)
+
+
+def weights_digest(weights: list[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in weights:
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _ledger_entry(model: keras.Model) -> Path:
+    home = os.environ.get("KERAS_HOME") or Path.home() / ".keras"
+    return Path(home, "trained_on", f"{weights_digest(model.get_weights())}.zip")
