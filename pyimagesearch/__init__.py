@@ -1,4 +1,4 @@
 """Adversarial attacks and defenses for Keras image classifiers.
 
-Nothing is imported here, so that `--help` does not wait for TensorFlow.
+The tutorials are `adversary`, `resnet`, `simplecnn`, `fgsm`, `datagen` and `utils`.
 """

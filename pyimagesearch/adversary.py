@@ -1,130 +1,184 @@
-"""What a photo attack is asked for, and what it hands back."""
+"""The attack tutorial: Adam changes a photo until the model is sure of the class that you chose."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from __future__ import annotations
 
-import cv2
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
-from .budget import Budget
+from . import losses
+from .budget import whole_levels
+from .classifier import Classifier
 from .errors import InputError
-from .files import PathLike, atomic
-from .images import JPEG_SUFFIXES, OUTPUT_SUFFIXES
+from .speed.imports import keras, tf
+from .speed.traces import compiled
+from .zoo import like_resnet50
+
+# A level is one step of an 8-bit pixel. The loop counts in levels, as the tutorial does.
+EPS = 2 / 255
+CONFIDENCE = 0.99
+FIRST_STEP = 1.1  # the default learning rate, in budgets: few steps need to reach the edge at once
+BETA_1, BETA_2 = 0.3, 0.5  # short memories suit an attack that is over in a dozen steps
+FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
+
+
+def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
+    """Clip every value of `tensor` to [-eps, eps]."""
+    return tf.clip_by_value(tensor, -eps, eps)
+
+
+@compiled  # like tf.function
+def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
+    """For each image: the loss, its gradient, and the target's margin and log-odds."""
+    sccLoss = tf.nn.sparse_softmax_cross_entropy_with_logits
+    with tf.GradientTape() as tape:
+        tape.watch(adversary)
+        logits = model.forward(adversary / 255)
+        target = losses.or_runner_up(target, logits, classIdx)  # an untargeted attack aims there
+
+        # Unbounded, the first term would cancel a part of the second, and a third class could win.
+        originalLoss = -tf.minimum(sccLoss(classIdx, logits), FAR_ENOUGH)
+        targetLoss = sccLoss(target, logits)
+        totalLoss = tf.where(classIdx == target, 0.0, originalLoss) + targetLoss
+
+        odds = losses.cross_entropy(logits, classIdx, target)
+        if model.has_sigmoids(adversary):  # then winning does not yet make the score high
+            odds = losses.own(logits, target)
+            totalLoss -= tf.math.log_sigmoid(odds)
+    gradient = tape.gradient(totalLoss, adversary)
+    return totalLoss, gradient, losses.margin(logits, classIdx, target), odds
+
+
+def print_step(step: int, loss: dict[int, float], last: bool) -> None:
+    if step % 20 == 0 or last:
+        print(f"step: {step}, loss: {np.mean([*loss.values()])}...", flush=True)
+
+
+def generate_targeted_adversaries(
+    model: keras.Model | Classifier,
+    baseImage: Any,
+    delta: tf.Variable,
+    classIdx: Any,
+    target: Any,
+    steps: int = 500,
+    *,
+    eps: float = EPS,
+    confidence: float = CONFIDENCE,
+    learning_rate: float | None = None,
+    views: Views | None = None,
+    on_step: Callable[[int, dict[int, float], bool], None] = print_step,
+) -> tf.Variable:
+    """Set `delta`, in whole levels, so that `model` takes `baseImage + delta` for `target`.
+
+    model: like Keras's ResNet50, which takes the output of `preprocess_input`; or a `Classifier`.
+    baseImage, delta: a batch of RGB images in 0-255, and a variable of the same shape.
+    classIdx, target: the class to leave and the class to reach, for all images or for each.
+        With a target of None, any wrong class will do.
+    steps, confidence: an image is done after that many steps, or once the model is that sure.
+    eps: the largest change, as a share of the pixel range.
+    learning_rate: Adam's first step in levels; by default a little over the budget.
+    views: what the model is shown of the sum, such as a JPEG of it; by default the rounded pixels.
+    on_step: gets each step's number, the loss of each unfinished image, and whether it is the last.
+    """
+    model = model if isinstance(model, Classifier) else like_resnet50(model)
+    if np.ndim(baseImage) != 4 or np.shape(baseImage) != delta.shape:
+        raise InputError("baseImage and delta must both be (n, height, width, channels)")
+    classIdx = losses.per_image_classes(classIdx, len(baseImage), model.classes)
+    target = losses.per_image_classes(target, len(baseImage), model.classes)
+    views, levels = views or Views(baseImage), whole_levels(eps)
+    learning_rate = learning_rate or FIRST_STEP * levels
+    optimizer = keras.optimizers.Adam(float(learning_rate), BETA_1, BETA_2, epsilon=1e-20)
+    delta.assign(clip_eps(delta, levels))
+    best = _Best(delta.numpy(), confidence)
+    rows = np.arange(len(classIdx))  # the images that are not done yet
+
+    for step in range(steps + 1):
+        adversary = views.render(delta.numpy(), rows)
+        goals = (classes[rows].repeat(views.count) for classes in (classIdx, target))
+        totalLoss, gradient, margin, odds = loss_and_gradient(model, adversary, *goals)
+
+        done = best.update(delta.numpy(), rows, margin, odds)
+        last = all(done) or step == steps
+        on_step(step, dict(zip(rows, totalLoss.reshape(len(rows), -1).mean(1), strict=True)), last)
+        if last:
+            break
+
+        optimizer.learning_rate = learning_rate * _decay(step)
+        optimizer.apply_gradients([(views.pull_back(gradient, rows), delta)])
+        delta.assign(clip_eps(delta, levels))
+        rows = rows[~done]
+
+    delta.assign(clip_eps(views.rounded(best.delta), levels))
+    return delta
+
+
+class Views:
+    """The plainest view: the pixels as a file would hold them. `photo/views.py` has the others."""
+
+    count = 1  # for each image
+
+    def __init__(self, baseImage: Any) -> None:
+        self.base = np.asarray(baseImage, np.float32)
+
+    def render(self, delta: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(len(rows) * count, height, width, channels) in 0-255, for these rows of the batch."""
+        return np.rint(self.base[rows] + delta[rows]).clip(0, 255)
+
+    def pull_back(self, gradient: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """From the gradient for those images to one for `delta`, as if rounding changed nothing."""
+        whole = np.zeros_like(self.base)
+        whole[rows] = gradient
+        return whole
+
+    def rounded(self, delta: np.ndarray) -> np.ndarray:
+        """What is left of `delta` in the file."""
+        return np.rint(self.base + delta).clip(0, 255) - self.base
+
+
+class _Best:
+    """Each image's best delta so far, judged by its worst view."""
+
+    def __init__(self, delta: np.ndarray, confidence: float) -> None:
+        self.delta, self.progress = delta, np.full(len(delta), -np.inf)
+        self.odds = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3  # past rounding
+
+    def update(self, delta: np.ndarray, rows: np.ndarray, margin: Any, odds: Any) -> np.ndarray:
+        """Returns which rows are done: the target wins, and with enough confidence."""
+        progress = np.minimum(margin, odds - self.odds).reshape(len(rows), -1).min(axis=1)
+        better = rows[progress > self.progress[rows]]
+        self.delta[better] = delta[better]
+        self.progress[rows] = np.fmax(progress, self.progress[rows])
+        return progress > 0
+
+
+def _decay(step: int) -> float:
+    """From 1: most of the rate is gone within ten steps, and a fifth lasts for hard images."""
+    return (0.9 / (1 + step / 3) + 0.2 / (1 + step / 150)) / 1.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    eps: float | None = None  # 2/255 if not given; with `smallest` it is a ceiling, and 1
-    confidence: float | None = None  # stop once the model is this sure; see `confidence_for`
+    """What the attack script's flags ask for, as `photo.attack_photos` takes it."""
+
+    eps: float | None = None  # `EPS` if not given; with `smallest` it is a ceiling, and 1
+    confidence: float | None = None  # `CONFIDENCE`, but 0 for the smallest untargeted change
     steps: int = 500
+    learning_rate: float | None = None  # in levels
     smallest: bool = False  # find the fewest levels that reach the goal
     keep_size: bool = False  # change the photo at its own size, for any usual resizer
     suffix: str = ".png"  # the format of the file
-    jpeg_quality: int | None = (
-        None  # of a JPEG file (95), or of a copy that a lossless one survives
-    )
+    jpeg_quality: int | None = None  # of a JPEG file (95), or of a copy that a PNG has to survive
     mask: np.ndarray | None = None  # (height, width), nonzero where pixels may change
 
     def __post_init__(self) -> None:
-        if self.eps and not self.levels:
-            raise InputError(
-                f"eps {self.eps:g} is less than one 8-bit level, so no file could show the change; "
-                "use 1/255 or more"
-            )
-        if self.confidence is not None and not 0 <= self.confidence <= 1:
+        whole_levels(self.eps or 0)
+        if not 0 <= (self.confidence or 0) <= 1:
             raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {self.confidence:g}")
         if self.steps < 0:
             raise InputError(f"steps must be 0 or more, not {self.steps}")
+        if self.learning_rate is not None and not 0 < self.learning_rate < np.inf:
+            raise InputError(f"the learning rate must be above 0, not {self.learning_rate:g}")
         if self.jpeg_quality not in (None, *range(1, 101)):
             raise InputError(f"JPEG quality runs from 1 to 100, not {self.jpeg_quality}")
-        if self.suffix not in OUTPUT_SUFFIXES:
-            raise InputError(f"the suffix must be one of {', '.join(OUTPUT_SUFFIXES)}")
-
-    @property
-    def levels(self) -> int:
-        """The budget in whole 8-bit levels, rounded down."""
-        default = 1 if self.smallest else 2 / 255
-        return math.floor(Budget(default if self.eps is None else self.eps).eps * 255 + 1e-4)
-
-    def confidence_for(self, target: object) -> float:
-        """0.99 if not given. But the smallest untargeted change has only to alter the answer."""
-        default = 0 if self.smallest and target is None else 0.99
-        return default if self.confidence is None else self.confidence
-
-    @property
-    def qualities(self) -> tuple[int | None, ...]:
-        """The JPEG round trips that the result must survive. None stands for no compression."""
-        if self.suffix in JPEG_SUFFIXES:
-            return (self.jpeg_quality or 95,)
-        return (None, self.jpeg_quality) if self.jpeg_quality else (None,)
-
-
-class Verdict(NamedTuple):
-    label: int
-    confidence: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Adversary:
-    original: np.ndarray = field(repr=False)  # uint8, the photo at the size of the file
-    image: np.ndarray = field(repr=False)  # uint8, decoded from `file`
-    file: bytes = field(repr=False)
-    before: Verdict  # the model's answer for `original`
-    verdicts: dict[str, Verdict]  # its answers for `image`, by view; the plain one is first
-    source: int
-    target: int | None
-    levels: int  # the budget that was used, which applies before any JPEG compression
-    settings: Settings = field(repr=False)
-
-    @property
-    def label(self) -> int:
-        return next(iter(self.verdicts.values())).label
-
-    @property
-    def confidence(self) -> float:
-        return next(iter(self.verdicts.values())).confidence
-
-    @property
-    def success(self) -> bool:
-        """Whether every view gets the class that was asked for."""
-        labels = {verdict.label for verdict in self.verdicts.values()}
-        return self.source not in labels if self.target is None else labels == {self.target}
-
-    @property
-    def confident(self) -> bool:
-        """Whether every view also reaches the confidence that was asked for."""
-        least = min(verdict.confidence for verdict in self.verdicts.values())
-        return self.success and least >= self.settings.confidence_for(self.target)
-
-    @property
-    def largest_change(self) -> int:
-        """In levels, between the original and the file."""
-        return int(cv2.norm(self.original, self.image, cv2.NORM_INF))
-
-    def as_json(self, names: Sequence[str]) -> dict:
-        def named(index: int, confidence: float) -> dict:
-            return {"index": index, "label": names[index], "confidence": confidence}
-
-        return {
-            "success": self.success,
-            "confident": self.confident,
-            "target": self.target,
-            **named(self.label, self.confidence),
-            "levels": self.levels,
-            "largest_change": self.largest_change,
-            "before": named(*self.before),
-            "views": {view: named(*verdict) for view, verdict in self.verdicts.items()},
-        }
-
-    def save(self, path: PathLike) -> None:
-        wanted = JPEG_SUFFIXES if self.settings.suffix in JPEG_SUFFIXES else [self.settings.suffix]
-        if Path(path).suffix.lower() not in wanted:
-            raise InputError(
-                f"this is a {self.settings.suffix} file; for another format, "
-                "attack with Settings(suffix=...)"
-            )
-        with atomic(path) as draft:
-            draft.write_bytes(self.file)

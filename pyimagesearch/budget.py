@@ -15,6 +15,14 @@ def describe(eps: float) -> str:
     return f"{eps:.4g} ({eps * 255:.4g}/255)"
 
 
+def whole_levels(eps: float) -> int:
+    """An L-infinity budget in 8-bit levels, rounded down."""
+    levels = int(Budget(eps).eps * 255 + 1e-4)
+    if eps and not levels:
+        raise InputError(f"eps {eps:g} is too small for an 8-bit file to show; use 1/255 or more")
+    return levels
+
+
 def per_image(values: np.ndarray, like: np.ndarray) -> np.ndarray:
     """(n,) -> (n, 1, ...), to broadcast over a batch of images."""
     return values.reshape(-1, *[1] * (like.ndim - 1))

@@ -5,39 +5,40 @@ python -m pyimagesearch.evaluate --model output/pgd.keras --eps 0.1 --limit 1000
 
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import cli
 from .budget import NORMS, Budget, describe
-from .cli.class_names import names_for
+from .classifier import Classifier
+from .classifier.inputs import is_ours, recorded_range
+from .cli import Arguments, command, flags, info
+from .cli.class_names import names_for, read_class_names
 from .datasets import load_data
 from .datasets.splits import Split
 from .errors import InputError
 from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
+from .robustness import evaluate
 from .robustness.cascade import ATTACKS
 from .robustness.report import Report
+from .speed.imports import start_tensorflow
+from .zoo.files import load_model
 
-if TYPE_CHECKING:
-    from .classifier import Classifier
 
-
-def parse(arguments: cli.Arguments) -> Namespace:
-    parser = cli.Parser(__doc__)
-    add = parser.add
-    parser.add_model(photos=False)
-    parser.add_data()
-    add("--eps E", "one or more, such as 0.1 or 8/255 (0.1)", type=cli.fraction, nargs="+")
-    add("--norm", "how a change is measured (linf)", choices=NORMS, default="linf")
-    add("--attacks NAME", f"from {' '.join(ATTACKS)} (all)", nargs="+", choices=ATTACKS)
-    add("--limit N", "use only N test images", type=cli.whole_number(1))
-    add("--source-model FILE", "make the examples on this model instead", type=cli.existing)
-    add("--source-input-range LO HI", "if it differs from --input-range", type=float, nargs=2)
-    add("--save-adversarial FILE.npz", "save the examples for the last eps", type=Path)
-    add("--figure FILE", "draw the accuracy curve and some examples", type=Path)
-    add("--json FILE", "save the results", type=Path)
-    add("--seed N", "for random starts and samples (0)", type=cli.whole_number(0), default=0)
+def parse(arguments: Arguments) -> Namespace:
+    parser = flags.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    flags.add_model(parser, photos=False)
+    flags.add_data(parser)
+    add("--eps", type=flags.fraction, nargs="+", help="one or more, such as 0.1 or 8/255 (0.1)")
+    add("--norm", choices=NORMS, default="linf", help="how a change is measured (linf)")
+    add("--attacks", nargs="+", choices=ATTACKS, metavar="NAME", help=f"of {', '.join(ATTACKS)}")
+    add("--limit", type=flags.whole_number(1), metavar="N", help="use only N test images")
+    add("--source-model", type=flags.existing, metavar="FILE", help="make the examples on this")
+    add("--source-input-range", type=float, nargs=2, metavar=("LO", "HI"), help="if it differs")
+    add("--save-adversarial", type=Path, metavar="FILE.npz", help="the examples for the last eps")
+    add("--figure", type=Path, metavar="FILE", help="draw the accuracy curve and some examples")
+    add("--json", type=Path, metavar="FILE", help="save the results")
+    add("--seed", type=flags.whole_number(0), default=0, help="for random starts and samples (0)")
     args = parser.parse_args(arguments)
 
     if args.norm == "l2" and not args.eps:
@@ -51,25 +52,20 @@ def parse(arguments: cli.Arguments) -> Namespace:
     return args
 
 
-@cli.command
-def main(arguments: cli.Arguments) -> int:
+@command
+def main(arguments: Arguments) -> int:
     args = parse(arguments)
-    given_names = cli.known_names(args)
+    given_names = read_class_names(args.classes) if args.classes else None
 
-    cli.info(f"loading {args.model}...", args.quiet)
-    cli.start_tensorflow()
-    from .classifier import Classifier
-    from .classifier.inputs import is_ours, recorded_range
-    from .robustness import evaluate
-    from .zoo.files import load_model
-
+    info(f"loading {args.model}...", args.quiet)
+    start_tensorflow()
     classifier, source = Classifier(load_model(args.model), args.input_range), None
     if args.source_model:
         model = load_model(args.source_model)
         source_range = args.source_input_range or recorded_range(model) or args.input_range
         source = Classifier(model, source_range)
 
-    cli.info(f"loading {args.data or 'MNIST'}...", args.quiet)
+    info(f"loading {args.data or 'MNIST'}...", args.quiet)
     data = load_data(
         args.data,
         shape=classifier.image_shape,
@@ -79,10 +75,10 @@ def main(arguments: cli.Arguments) -> int:
     )
     names = names_for(classifier.classes, given_names) if given_names else data.test.names
     low, high = classifier.input_range
-    cli.info(f"{data.test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
-    cli.info(data.test.describe_classes(names), args.quiet)
+    info(f"{data.test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
+    info(data.test.describe_classes(names), args.quiet)
     for note in data.notes:
-        cli.info(note)
+        info(note)
 
     options = {"norm": args.norm, "attacks": args.attacks, "source": source, "seed": args.seed}
     options |= {"limit": args.limit, "keep_adversarial": args.save_adversarial is not None}
@@ -102,24 +98,24 @@ def main(arguments: cli.Arguments) -> int:
 
 def print_report(report: Report, source: Path | None) -> None:
     if report.seen_in_training:
-        cli.info(f"left out: {report.seen_in_training} images that the model saw in training")
-    cli.info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")
+        info(f"left out: {report.seen_in_training} images that the model saw in training")
+    info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")
     for result in report.results:
         made = f", made on {source}" if source else ""
-        cli.info(f"eps {describe(result.eps)}, {report.norm}{made}:")
+        info(f"eps {describe(result.eps)}, {report.norm}{made}:")
         carried = {} if result.carried_over is None else {"smaller eps": result.carried_over}
         for name, accuracy in (carried | result.after).items():
             print(f"         after {name:<12}{accuracy:>8.2%}")
         interval = "95% interval {:.1%} to {:.1%}".format(*result.interval)
-        cli.info(f"robust accuracy: {result.robust_accuracy:.2%} ({interval})")
+        info(f"robust accuracy: {result.robust_accuracy:.2%} ({interval})")
         if result.proved_accuracy is not None:
-            cli.info(f"proved accuracy: {result.proved_accuracy:.2%}")
+            info(f"proved accuracy: {result.proved_accuracy:.2%}")
     for warning in report.warnings:
         print("[WARNING]", warning)
 
 
 def draw(
-    path: Path, report: Report, classifier: "Classifier", test: Split, names: tuple[str, ...]
+    path: Path, report: Report, classifier: Classifier, test: Split, names: tuple[str, ...]
 ) -> None:
     from .cli.figures import captioned, draw_robustness
 
@@ -130,7 +126,7 @@ def draw(
 
     samples = {}
     if report.samples:
-        clean, labels = next(test.select(np.array([*report.samples])).chunks())
+        clean, labels = test.select(np.array([*report.samples])).arrays()
         found = np.stack([*report.samples.values()])
         for title, images in (("clean", clean), (f"eps {report.results[-1].eps:.3g}", found)):
             samples[title] = captioned(images, classifier.predict(images), labels, names)

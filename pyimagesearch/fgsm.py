@@ -1,31 +1,57 @@
-"""The defense tutorial's attack."""
+"""The defense tutorial's attack: the Fast Gradient Sign Method (Goodfellow et al., 2015)."""
 
 import keras
 import numpy as np
+import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from .classifier import Classifier
 from .datasets.splits import class_indices
-from .losses import NO_TARGET, check_classes, squared_error
+from .losses import per_image_classes
+from .speed.traces import compiled
 
 
 def generate_image_adversary(
-    model: keras.Model,
+    model: keras.Model | Classifier,
     image: ArrayLike,
     label: ArrayLike,
     eps: float = 2 / 255.0,
     *,
     clip: bool = False,
 ) -> np.ndarray:
-    """Add eps times the sign of the gradient of the squared error between label and prediction.
+    """Move each pixel by `eps`, in the direction that makes the model more wrong.
 
-    `image` is a batch, of one image or many, just as the model takes it. `label` is one-hot, or
-    class indices. The result may leave 0-1, as the tutorial's does, unless you `clip` it.
+    model: the Keras model to fool.
+    image: a batch, of one image or many, just as the model takes it.
+    label: the true classes, one-hot or as indices.
+    clip: keep the result inside 0-1, which the tutorial does not.
     """
+    classifier = model if isinstance(model, Classifier) else Classifier(model, (0, 1))
     images = np.asarray(image, np.float32)
     labels = class_indices(label, len(images))
-    targets = np.full_like(labels, NO_TARGET)
-    logits, _, gradient = Classifier(model, (0, 1)).gradient(squared_error, images, labels, targets)
-    check_classes(logits, labels)
-    adversaries = images + np.float32(eps) * np.sign(gradient)
-    return adversaries.clip(0, 1) if clip else adversaries
+
+    signedGrad, logits = signed_gradient(classifier, images, labels)
+    per_image_classes(labels, *logits.shape)  # refuses a class that the model does not have
+    adversary = images + np.float32(eps) * signedGrad
+    return adversary.clip(0, 1) if clip else adversary
+
+
+@compiled  # like tf.function
+def signed_gradient(classifier: Classifier, image: tf.Tensor, label: tf.Tensor) -> tuple:
+    with tf.GradientTape() as tape:
+        tape.watch(image)  # the gradient is for the pixels, and the weights stay as they are
+        logits = classifier.forward(image)  # the model's scores before its softmax
+        loss = log_squared_error(label, logits)
+    gradient = tape.gradient(loss, image)
+    return tf.sign(gradient), logits
+
+
+def log_squared_error(label: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The tutorial's loss, the squared error between one-hot label and softmax, as a logarithm.
+
+    Its gradient points the same way. But it does not round to zero for a model that is sure.
+    """
+    wrong = tf.nn.log_softmax(logits) - 1e30 * tf.one_hot(label, logits.shape[1])
+    # Each wrong class is off by its probability, and the right class by the sum of those.
+    errors = tf.concat([wrong, tf.reduce_logsumexp(wrong, axis=1, keepdims=True)], axis=1)
+    return tf.reduce_logsumexp(2 * errors, axis=1)

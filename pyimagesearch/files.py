@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from .errors import InputError
 
 PathLike = str | os.PathLike[str]
+RUN_SETTINGS = Path("checkpoints", "settings.json")  # marks the folder of a training run
 FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
@@ -23,6 +25,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     folder = Path(tempfile.gettempdir()) if through else final.resolve().parent
     draft = _draft_in(folder, final.suffix)  # writers go by the suffix
     try:
+        folder.mkdir(exist_ok=True)
         yield draft
         if through:
             with draft.open("rb") as source, final.open("wb") as target:
@@ -52,6 +55,11 @@ def _draft_in(folder: Path, suffix: str = "") -> Path:
 
 def _cannot_write(path: Path, error: OSError) -> InputError:
     return InputError(f"cannot write {path}: {error.strerror or error}; choose another place")
+
+
+def normal_form(name: str) -> str:
+    """macOS stores the accents of folder names apart from their letters; editors do not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def write_json(path: PathLike, content: object) -> None:

@@ -1,4 +1,4 @@
-"""The networks that the training script builds."""
+"""The defense tutorial's network."""
 
 import keras
 import numpy as np
@@ -6,10 +6,9 @@ from keras import layers
 
 
 class SimpleCNN:
-    """The defense tutorial's network."""
-
     @staticmethod
     def build(width: int, height: int, depth: int, classes: int) -> keras.Sequential:
+        """For 0-1 images of `width` x `height` with `depth` channels. It gives probabilities."""
         return keras.Sequential(
             [
                 keras.Input((height, width, depth)),
@@ -31,31 +30,6 @@ class SimpleCNN:
         )
 
 
-class LargeCNN:
-    """Three convolutions and a wider dense layer, for large eps and for interval training.
-
-    BatchNorm comes before each ReLU, which keeps units alive while their intervals are wide.
-    """
-
-    @staticmethod
-    def build(width: int, height: int, depth: int, classes: int) -> keras.Sequential:
-        stack = [keras.Input((height, width, depth))]
-        for filters, size, stride in [(32, 4, 2), (64, 4, 2), (64, 3, 1)]:
-            stack += [
-                layers.Conv2D(filters, size, strides=stride, padding="same", use_bias=False),
-                layers.BatchNormalization(),
-                layers.ReLU(),
-            ]
-        stack += [
-            layers.Flatten(),
-            layers.Dense(256, use_bias=False),
-            layers.BatchNormalization(),
-            layers.ReLU(),
-            layers.Dense(classes, activation="softmax"),
-        ]
-        return keras.Sequential(stack, name="large_cnn")
-
-
 def start_sparse(model: keras.Sequential) -> None:
     """Redraw a new network's weights for interval training, which otherwise kills most units.
 
@@ -66,8 +40,6 @@ def start_sparse(model: keras.Sequential) -> None:
         if isinstance(layer, layers.BatchNormalization):
             layer.beta.assign(np.full(layer.beta.shape, 0.5))
         elif hasattr(layer, "kernel"):
-            draws = (
-                np.random.normal(size=(np.prod(layer.kernel.shape[:-1]), layer.kernel.shape[-1]))
-                ** 5
-            )
-            layer.kernel.assign((draws / np.linalg.norm(draws, axis=0)).reshape(layer.kernel.shape))
+            shape = layer.kernel.shape
+            draws = np.random.normal(size=(np.prod(shape[:-1]), shape[-1])) ** 5  # most become tiny
+            layer.kernel.assign((draws / np.linalg.norm(draws, axis=0)).reshape(shape))

@@ -11,11 +11,13 @@ from keras import layers
 
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
-from pyimagesearch.defenses import train_plainly
+from pyimagesearch.defenses.feeding import batches
 from pyimagesearch.images import read_photo
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.speed.kernels import Adam, Fused
 from pyimagesearch.zoo import load_classifier
 from pyimagesearch.zoo.files import save_model
+from pyimagesearch.zoo.seen import Seen, remember
 
 # Models that the tests train stay out of the user's ledger.
 _KERAS_HOME = tempfile.TemporaryDirectory()
@@ -57,7 +59,10 @@ def digits(mnist):
 def digit_model(mnist):
     keras.utils.set_random_seed(0)
     model = SimpleCNN.build(28, 28, 1, 10)
-    train_plainly(model, mnist.train.first(10_000), learning_rate=1e-3, epochs=2, verbose=0)
+    train, quick = mnist.train.first(10_000), Fused(model, steps=312)
+    quick.compile(optimizer=Adam(1e-3), loss="sparse_categorical_crossentropy")
+    quick.fit(batches(train, 64, seed=0), epochs=2, shuffle=False, verbose=0)
+    remember(model, Seen(train.digests))
     return model
 
 

@@ -12,6 +12,11 @@ from ..losses import Loss, cross_entropy
 from .goals import goal, measure_gradient
 from .loop import Found, State, restarted, search
 
+# The paper's constants.
+_NEW_DIRECTION = 0.75  # its weight in a step, against the momentum
+_RISING = 0.75  # the share of steps in which the loss must rise, or the step size is halved
+_FIRST_PERIOD, _SHORTENING, _LAST_PERIOD = 0.22, 0.03, 0.06  # between reviews, as shares of a run
+
 
 def apgd(
     classifier: Classifier,
@@ -47,7 +52,8 @@ def apgd(
         clean, x = state["clean"], state["x"]
         ahead = budget.step(clean, x, state["gradient"], per_image(state["size"], x))
         if index:
-            ahead = budget.project(clean, x + 0.75 * (ahead - x) + 0.25 * (x - state["previous"]))
+            momentum = (1 - _NEW_DIRECTION) * (x - state["previous"])
+            ahead = budget.project(clean, x + _NEW_DIRECTION * (ahead - x) + momentum)
         return {"x": ahead, "previous": x}
 
     def attempt(state: State) -> Found:
@@ -63,11 +69,11 @@ def apgd(
 
 def _reviews(steps: int) -> dict[int, int]:
     """The steps at which progress is reviewed, each with the length of the period before it."""
-    reviews, index, share = {}, 0, 0.22
+    reviews, index, share = {}, 0, _FIRST_PERIOD
     while index < steps:
         period = max(math.ceil(share * steps), 2)
         index += period
-        reviews[index], share = period, max(share - 0.03, 0.06)
+        reviews[index], share = period, max(share - _SHORTENING, _LAST_PERIOD)
     return reviews
 
 
@@ -81,11 +87,9 @@ def _track_peak(state: State) -> None:
 
 def _halve_where_stalled(state: State, period: int) -> None:
     """An image that oscillates, or found no new peak, goes back to its peak with half the step."""
-    stalled = (state["rises"] < 0.75 * period) | (state["peak_loss"] <= state["peak_to_beat"])
+    stalled = (state["rises"] < _RISING * period) | (state["peak_loss"] <= state["peak_to_beat"])
     state["size"][stalled] /= 2
     for name in ("x", "gradient"):
         state[name][stalled] = state[f"peak_{name}"][stalled]
     state["rises"][:] = 0
-    state["peak_to_beat"] = np.where(
-        stalled, -np.inf, state["peak_loss"]
-    )  # a fresh size is let off
+    state["peak_to_beat"] = np.where(stalled, -np.inf, state["peak_loss"])  # a new size starts anew

@@ -1,4 +1,4 @@
-"""The one loop behind every iterative attack. Attacks differ in start, measure and step."""
+"""The one loop behind PGD, APGD and Square. Attacks differ in start, measure and step."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,21 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 # Named arrays, each with one row for every image that is still being attacked. "x" is the
-# point being optimised, and "lead" is how far past its goal it is: positive means done.
+# point being optimised, and "margin" is how far past its goal it is: positive means done.
 State = dict[str, np.ndarray]
 
-_TREND_STEPS = 4
+_TREND_STEPS = 4  # over which an image's pace is measured
+_LUCK = 0.1  # of its progress so far, which it may still gain on top of that pace
 
 
 class Found(NamedTuple):
-    """The best point for each image, and its lead."""
+    """The best point for each image, and its margin."""
 
     images: np.ndarray
-    lead: np.ndarray
+    margin: np.ndarray
 
     @property
     def success(self) -> np.ndarray:
-        return self.lead > 0
+        return self.margin > 0
 
 
 def search(
@@ -43,15 +44,15 @@ def search(
 
     for index in range(steps + 1):
         state |= measure(state)
-        rows, lead = state["row"], state["lead"]
+        rows, margin = state["row"], state["margin"]
 
-        better = lead > best.lead[rows]
+        better = margin > best.margin[rows]
         best.images[rows[better]] = state["x"][better]
-        best.lead[rows[better]] = lead[better]
+        best.margin[rows[better]] = margin[better]
 
-        finished = lead > 0
+        finished = margin > 0
         if give_up:
-            history.append(best.lead.copy())
+            history.append(best.margin.copy())
             finished |= _hopeless(history, steps - index)[rows]
         finished &= stop_early
         if finished.all() or index == steps:
@@ -64,12 +65,12 @@ def search(
 
 
 def _hopeless(history: list[np.ndarray], steps_left: int) -> np.ndarray:
-    """Images that would miss the goal at their recent pace, even with a tenth more luck."""
+    """Images that would miss the goal at their recent pace, even with some luck."""
     now = history[-1]
     if len(history) <= _TREND_STEPS:
         return np.zeros(len(now), bool)
     pace = (now - history[-1 - _TREND_STEPS]) / _TREND_STEPS
-    return now + pace * steps_left + 0.1 * (now - history[0]) < 0
+    return now + pace * steps_left + _LUCK * (now - history[0]) < 0
 
 
 def restarted(attempt: Callable[[State], Found], state: State, restarts: int) -> Found:
@@ -80,7 +81,7 @@ def restarted(attempt: Callable[[State], Found], state: State, restarts: int) ->
         if not len(rows):
             break
         found = attempt({name: values[rows] for name, values in state.items()})
-        better = found.lead > best.lead[rows]
+        better = found.margin > best.margin[rows]
         best.images[rows[better]] = found.images[better]
-        best.lead[rows[better]] = found.lead[better]
+        best.margin[rows[better]] = found.margin[better]
     return best

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..budget import Budget
 from ..classifier import Classifier
 from ..losses import Loss, cross_entropy
-from .goals import goal, lead, measure_gradient
+from .goals import goal, measure_gradient, measure_margin
 from .loop import Found, State, restarted, search
 
 
@@ -30,7 +30,7 @@ def fgsm(
     budget, state = Budget(eps, norm), goal(images, labels, targets)
     clean = state["x"] = state["clean"]
     x = budget.step(clean, clean, measure_gradient(classifier, loss, state)["gradient"], budget.eps)
-    return Found(x, lead(classifier.logits(x), state["labels"], state["targets"]))
+    return Found(x, measure_margin(classifier, x, state["labels"], state["targets"]))
 
 
 def pgd(
@@ -48,10 +48,11 @@ def pgd(
     stop_early: bool = True,
     seed: int | np.random.Generator = 0,
 ) -> Found:
-    """Projected gradient ascent from random starts. The default step is a quarter of eps.
+    """Projected gradient ascent from random starts.
 
-    An image stops once it reaches its goal, or is too far off to reach it. Without `stop_early`
-    all take every step, which gives the confident examples that carry over to other models.
+    step_size: by default a quarter of eps.
+    stop_early: an image stops once it reaches its goal, or is too far off to reach it. Without
+        this all take every step, which gives confident examples that carry over to other models.
 
     Madry et al., "Towards Deep Learning Models Resistant to Adversarial Attacks" (2018),
     https://arxiv.org/abs/1706.06083.

@@ -6,10 +6,13 @@ from numpy.typing import ArrayLike
 from ..budget import Budget, per_image, unit
 from ..classifier import Classifier
 from ..errors import InputError
-from .goals import goal, lead
+from .goals import goal, measure_margin
 from .loop import Found, State, search
 
 _BUSY_BATCH = 256  # with fewer images than this, the time goes into calls and not into images
+_MOST_TRIES, _FEWEST_STEPS = 8, 100  # so that trying several squares at once leaves a long search
+_FIRST_AREA, _REFINING_AREA = 0.8, 0.05  # of a square, as a share of the image
+_SHRINKAGE = 400  # the paper's schedule, smoothed: the area falls as 1 / time, by this factor
 
 
 def square(
@@ -26,8 +29,9 @@ def square(
 ) -> Found:
     """Repaint a random square of the change, keep it if the margin improves, and shrink it.
 
-    The search begins from vertical stripes, or refines `start` with small squares. A small batch
-    tries several squares on each image at once and keeps the best.
+    It may call the model `queries` times an image. The search begins from vertical stripes,
+    or refines `start` with small squares. A small batch tries
+    several squares on each image at once and keeps the best.
 
     Andriushchenko et al., "Square Attack: a Query-efficient Black-box Adversarial Attack via
     Random Search" (2020), https://arxiv.org/abs/1912.00049. The L2 move is simpler than theirs.
@@ -37,31 +41,30 @@ def square(
     if state["clean"].ndim != 4:
         raise InputError("Square needs images of shape (n, height, width, channels)")
     count, height, width, channels = state["clean"].shape
-    tries = int(np.clip(_BUSY_BATCH // count, 1, np.clip(queries // 100, 1, 8)))
+    tries = int(np.clip(_BUSY_BATCH // count, 1, np.clip(queries // _FEWEST_STEPS, 1, _MOST_TRIES)))
     steps = queries // tries
-    widest = 0.8 if start is None else 0.05
+    widest = _FIRST_AREA if start is None else _REFINING_AREA
 
-    def margins(x: np.ndarray, state: State, copies: int) -> np.ndarray:
+    def measure(x: np.ndarray, state: State, copies: int) -> np.ndarray:
         goals = (np.tile(state[name], copies) for name in ("labels", "targets"))
-        return lead(classifier.logits(x), *goals)
+        return measure_margin(classifier, x, *goals)
 
     def step(state: State, index: int) -> State:
-        # The paper's schedule, smoothed: the area falls as 1 / time, from 80% to about 0.2%.
-        area = min(widest, 0.8 / (1 + 400 * index / steps))
+        area = min(widest, _FIRST_AREA / (1 + _SHRINKAGE * index / steps))
         side = int(np.clip(round((area * height * width) ** 0.5), 1, min(height, width)))
         clean, x = (np.concatenate([state[name]] * tries) for name in ("clean", "x"))
         _repaint(budget, clean, x, side, rng)
-        leads = margins(x, state, tries).reshape(tries, -1)
-        winners = leads.argmax(axis=0) * leads.shape[1] + np.arange(leads.shape[1])
-        better = leads.max(axis=0) > state["lead"]
+        margins = measure(x, state, tries).reshape(tries, -1)
+        winners = margins.argmax(axis=0) * margins.shape[1] + np.arange(margins.shape[1])
+        better = margins.max(axis=0) > state["margin"]
         state["x"][better] = x[winners[better]]
-        return {"lead": np.fmax(state["lead"], leads.max(axis=0))}
+        return {"margin": np.fmax(state["margin"], margins.max(axis=0))}
 
     if start is None:
         stripes = _signs(rng, (count, 1, width, channels)) * np.ones_like(state["clean"])
         start = state["clean"] + budget.eps * (stripes if norm == "linf" else unit(stripes))
     state["x"] = budget.project(state["clean"], np.asarray(start, np.float32))
-    state["lead"] = margins(state["x"], state, 1)
+    state["margin"] = measure(state["x"], state, 1)
     return search(state, lambda _: {}, step, steps)  # a step measures its own proposals
 
 

@@ -1,8 +1,11 @@
 """Reading a Keras model as a chain: one layer after another, from its input to its output."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import keras
+from ..speed.imports import keras
 
 
 class Link(NamedTuple):
@@ -45,6 +48,15 @@ def chain_of(
         else:
             return None
     return links if tensor.dtype == "float32" else None
+
+
+def leaf_layers(model: keras.Model) -> Iterator[keras.Layer | keras.Operation]:
+    """A model's layers and bare operations (`x / 255`) in order, with nested models opened."""
+    for layer in getattr(model, "operations", model.layers):
+        if isinstance(layer, keras.Model):
+            yield from leaf_layers(layer)
+        else:
+            yield layer
 
 
 def _is_stock(layer: object) -> bool:

@@ -1,10 +1,13 @@
 """What a model's outputs are, and the logits behind them. Both are read from its traced graph."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
-import tensorflow as tf
+
+from ..speed.imports import tf
 
 _KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast")
 _COARSE_ROUNDING = 0.02  # how far from 1 the probabilities of a bfloat16 model may sum

@@ -44,10 +44,10 @@ def _show(
 
 
 def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequence[str]) -> None:
-    """A row for each photo: the original, the amplified change, and the file."""
-    with _figure(path, 10, 3.8 * len(results)) as figure:
+    """A row for each photo: the original, the amplified change, the result, and the loss."""
+    with _figure(path, 13.5, 3.8 * len(results)) as figure:
         for row, result in zip(
-            figure.subplots(len(results), 3, squeeze=False), results, strict=True
+            figure.subplots(len(results), 4, squeeze=False), results, strict=True
         ):
             height, width, channels = result.image.shape
             shrink = min(1, 640 / max(height, width))
@@ -58,7 +58,11 @@ def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequen
             was = result.before
             _show(row[0], before, f"original\n{names[was.label]:.32}: {was.confidence:.2%}")
             _show(row[1], change, f"change, times {gain}\nat most {result.largest_change}/255")
-            _show(row[2], after, f"adversary\n{names[result.label]:.32}: {result.confidence:.2%}")
+            title = "adversary" if result.success else "missed: the best try"
+            _show(row[2], after, f"{title}\n{names[result.label]:.32}: {result.confidence:.2%}")
+            row[3].plot(result.losses, ".-")
+            row[3].set(title="loss", xlabel="step", box_aspect=1)
+            row[3].xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
 
 
 def captioned(

@@ -1,20 +1,29 @@
 """The training script's closing table: every model under old and fresh attacks."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-import keras
 import numpy as np
 
 from .. import attacks
+from ..budget import describe
 from ..classifier import Classifier
 from ..datasets.splits import Split
 from ..errors import InputError
+from ..files import write_json
 from ..robustness import check, evaluate
-from ..robustness.checks import OnlyGuesses
-from .figures import captioned, draw_grid
+from ..robustness.trust import OnlyGuesses
+from ..speed.imports import keras
+from ..zoo.runs import DEFAULTS
+from . import info
+from .run import Run
 
+REPORT_FORMAT = 1
+_FAIR_PART = 0.4  # of the best clean accuracy: what a model must keep to be recommended
 SAMPLE = 1000  # images for the full cascade
 COLUMNS = {
     "clean": "clean",
@@ -32,12 +41,46 @@ _ESTIMATE = f"A range is an estimate: the 95% interval from a sample of up to {S
 Scores = dict[str, float]
 
 
-def loss_and_accuracy(model: keras.Model, split: Split) -> tuple[float, float]:
-    """What the tutorial prints from `model.evaluate`."""
-    classifier = Classifier(model, (0, 1))
-    logits = np.concatenate([classifier.logits(images) for images, _ in split.chunks()])
-    losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(split)), split.labels]
-    return float(losses.mean()), float(np.mean(logits.argmax(axis=1) == split.labels))
+def attack_and_report(run: Run) -> None:
+    """Attack every model afresh, print the table, and save the report and pictures."""
+    from .figures import draw_training
+
+    args, undefended, folder = run.args, run.models["undefended"], run.args.output_dir
+    run.info("attacking each model afresh...")
+    scores = {}
+    for name, model in run.models.items():
+        scores[name] = score(model, undefended, run.test, args.eps, args.seed, not args.quiet)
+        if reason := objection(model, run.data.test):
+            run.unfit[name] = reason
+    info(f"accuracy on {len(run.test)} test images at eps {describe(args.eps)}:")
+    print(f"\n{table(scores)}\n")
+    for name, reason in run.unfit.items():
+        info(f"do not use {name}: {reason}")
+    best = best_model(scores, run.unfit)
+    if best:
+        info(
+            f"Only fresh attacks test a defense: use {folder / best}.keras, which keeps "
+            f"{_cell(scores[best], 'all_attacks')} under all of them."
+        )
+    else:
+        tried = {*args.defense} - {"finetune", "mixed"}
+        remedy = "a smaller --eps, more --epochs or more data" if tried else "--defense pgd"
+        info(f"No model here holds under fresh attacks, so try {remedy}.")
+
+    report = {
+        "format": REPORT_FORMAT,
+        "settings": {name: getattr(args, name) for name in DEFAULTS},
+        "test_images": len(run.test),
+        "tutorial": run.tutorial,
+        "table": scores,
+        "unfit": run.unfit,
+        "recommended": best and f"{best}.keras",
+        "training": {name: asdict(history) for name, history in run.histories.items()},
+    }
+    write_json(folder / "report.json", report)
+    draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
+    draw(folder / "examples.png", run.models, run.test, args.eps, run.names)
+    run.info(f"models, report.json and pictures are in {folder}")
 
 
 def score(
@@ -45,7 +88,7 @@ def score(
 ) -> Scores:
     """One row. The checks are off, since a collapsed model belongs in the table too."""
     run = partial(evaluate, Classifier(model, (0, 1)), eps=eps, checks=False, seed=seed)
-    old = run(test, attacks=["fgsm"], source=Classifier(undefended, (0, 1)))
+    old = run(test, attacks=["fgsm"], source=Classifier(undefended, (0, 1)), proofs=False)
     fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
 
     # To save time, the whole cascade meets only a sample of the images still in doubt.
@@ -54,7 +97,8 @@ def score(
     share = low = high = 1.0  # of those, that stand
     if len(doubtful):
         count = max(round(SAMPLE * in_doubt.mean()), SAMPLE // 10)
-        result = run(test.select(doubtful).hold_out(count, seed)[1], progress=progress).results[0]
+        sample = test.select(doubtful).hold_out(count, seed)[1]
+        (result,) = run(sample, proofs=False, progress=progress).results
         share = result.robust_accuracy
         low, high = result.interval if count < len(doubtful) else (share, share)
     proofs = 0 if fresh.proved is None else int(fresh.proved.sum())
@@ -102,28 +146,18 @@ def _cell(row: Scores, column: str) -> str:
 
 def best_model(scores: Mapping[str, Scores], unfit: Collection[str]) -> str | None:
     """The most robust, if it keeps a fair part of the accuracy that the task allows."""
-    needed = 0.4 * max(row["clean"] for row in scores.values())
+    needed = _FAIR_PART * max(row["clean"] for row in scores.values())
     fit = [name for name in scores if name not in unfit and scores[name]["all_attacks"] > needed]
     return max(fit, key=lambda name: scores[name]["all_attacks"], default=None)
-
-
-def verdict(scores: Mapping[str, Scores], unfit: Collection[str], folder: Path) -> str:
-    """What the table means, in one sentence."""
-    if best := best_model(scores, unfit):
-        return (
-            f"Only fresh attacks test a defense: use {folder / best}.keras, which keeps "
-            f"{_cell(scores[best], 'all_attacks')} under all of them."
-        )
-    tried = {"pgd", "ibp"} & {*scores, *unfit}
-    remedy = "a smaller --eps, more --epochs or more data" if tried else "--defense pgd"
-    return f"No model here holds under fresh attacks, so try {remedy}."
 
 
 def draw(
     path: Path, models: Mapping[str, keras.Model], test: Split, eps: float, names: Sequence[str]
 ) -> None:
     """Ten test images, clean and under the table's attacks, with each model's answers."""
-    clean, labels = next(test.first(10).chunks())
+    from .figures import captioned, draw_grid
+
+    clean, labels = test.first(10).arrays()
     judges = {name: Classifier(model, (0, 1)) for name, model in models.items()}
     old = attacks.fgsm(judges["undefended"], clean, labels, eps).images
     shown = [("undefended", "clean", clean)]

@@ -29,6 +29,12 @@ class Dataset:
         """How many images `for_training` sets aside: of undivided data, a fifth."""
         return len(self.test) if self.train else len(self.test) // 5
 
+    def limited(self, count: int) -> "Dataset":
+        """A fair sample, with `count` images to train on and about a fifth as many to test."""
+        if self.train:
+            return replace(self, train=self.train.first(count), test=self.test.first(count // 5))
+        return replace(self, test=self.test.first(count + count // 4))
+
     def for_training(self) -> tuple[Split, Split]:
         """Training images, and test images that are not among them. This reads every image."""
         if not self.train and len(self.test) < 25:

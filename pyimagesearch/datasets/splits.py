@@ -42,6 +42,10 @@ class Split:
             known_digests=None if self.known_digests is None else self.known_digests[positions],
         )
 
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """All the images and labels at once."""
+        return self.read(np.arange(len(self))), self.labels
+
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(images, labels), a few megabytes at a time."""
         for start in range(0, len(self), self.chunk_size):

@@ -4,9 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cli.run_folder import SETTINGS
 from ..errors import InputError
-from ..files import normal_form
+from ..files import RUN_SETTINGS, normal_form
 from ..images import is_image_name
 
 _STRAY = ("__MACOSX", "__pycache__", "@eaDir")
@@ -37,7 +36,7 @@ def scan(path: Path, ignore: Path | None, above: tuple[Path, ...] = ()) -> Folde
     real = path.resolve()
     if any(earlier.is_relative_to(real) for earlier in above):
         raise InputError(f"the link {path} leads back to a folder that holds it; remove the link")
-    is_run = (path / SETTINGS).exists() or real == ignore
+    is_run = (path / RUN_SETTINGS).exists() or real == ignore
     if above and is_run:
         return None
 
@@ -47,7 +46,7 @@ def scan(path: Path, ignore: Path | None, above: tuple[Path, ...] = ()) -> Folde
             if entry.name.startswith(".") or entry.name in _STRAY:
                 continue
             if entry.is_dir():
-                if not (is_run and entry.name == SETTINGS.parent.name):
+                if not (is_run and entry.name == RUN_SETTINGS.parent.name):
                     inside.append(scan(path / entry.name, ignore, (*above, real)))
             elif entry.is_symlink() and not Path(entry).exists():
                 raise InputError(f"the link {entry.path} leads nowhere; mend or remove it")

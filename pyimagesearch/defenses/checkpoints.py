@@ -23,6 +23,11 @@ class History:
     best_epoch: int | None = None  # the one whose weights the model has, if one was kept
     collapsed: list[int] = field(default_factory=list)
 
+    @property
+    def kept(self) -> dict[str, float]:
+        """The logs of the best epoch, or else of the last."""
+        return self.epochs[(self.best_epoch or 0) - 1]
+
 
 @dataclass
 class Checkpoint:

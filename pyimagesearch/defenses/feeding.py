@@ -1,21 +1,22 @@
 """Turning users' training data into batches for `fit`, and images to validate on."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from numpy.typing import ArrayLike
 
 from ..datasets.splits import Split, as_split, data_digest, digests_of
 from ..errors import InputError
+from ..speed.imports import tf
 from ..zoo.seen import Seen
 from . import pipelines
 
-Data: TypeAlias = Split | tuple[ArrayLike, ArrayLike] | tf.data.Dataset
-
 _VALIDATION_IMAGES = 2000
 _FEWEST_IMAGES = 20
+_SCORING_BATCH = 256
+_ENOUGH_UNSEEN = 100  # images, or half of those kept back, to choose an epoch by
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Feed:
 
 
 def feed_for(
-    data: Data, validation: Data | None, earlier: Seen, size: int, seed: int, rows_as_stored: bool
+    data: Any, validation: Any, earlier: Seen, size: int, seed: int, rows_as_stored: bool
 ) -> Feed:
     """Without `validation`, a tenth of `data` is kept back, if possible from what the model has
     not been trained on `earlier`. `size` is that of a batch; a pipeline keeps its own."""
@@ -48,7 +49,7 @@ def feed_for(
     unseen = feed.validation.without(np.concatenate([feed.seen.trained, earlier.trained]))
     if given and not unseen:
         raise InputError("the model is trained on every validation image; give other ones")
-    if given or len(unseen) >= min(len(feed.validation) / 2, 100):
+    if given or len(unseen) >= min(len(feed.validation) / 2, _ENOUGH_UNSEEN):
         return replace(feed, validation=unseen) if feed.validation_is_unseen else feed
     return replace(feed, validation_is_unseen=False)
 
@@ -75,7 +76,12 @@ def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen)
         seen = Seen(np.union1d(digests, again.digests))
         validation = given or pipelines.sample(dataset, _VALIDATION_IMAGES)
         return Feed(
-            _of_length(dataset, len(sizes)), labels, seen, identity, validation, bool(given)
+            of_length(dataset, len(sizes), tune=True),
+            labels,
+            seen,
+            identity,
+            validation,
+            bool(given),
         )
 
     distinct = np.unique(digests)  # in the order of their hashes, which is as good as a shuffle
@@ -83,7 +89,7 @@ def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen)
     validation = pipelines.gather(dataset, lambda x: np.isin(digests_of(x), held))
     trained = digests[~np.isin(digests, held)]
     size = min(sizes[0], len(trained))
-    rest = _of_length(pipelines.without(dataset, held, size), len(trained) // size)
+    rest = of_length(pipelines.without(dataset, held, size), len(trained) // size, tune=True)
     return Feed(rest, labels, Seen(trained, held), identity, validation)
 
 
@@ -99,27 +105,27 @@ def _validation_size(images: int) -> int:
     return min(images // 10, _VALIDATION_IMAGES)
 
 
-def batches(split: Split, size: int, seed: int) -> tf.data.Dataset:
-    """Shuffled afresh each epoch, and read only when needed."""
-    labels = tf.constant(split.labels, tf.int32)
+def batches(split: Split, size: int = _SCORING_BATCH, seed: int | None = None) -> tf.data.Dataset:
+    """Read only when needed. With a `seed` they are for training, and shuffled each epoch."""
+    labels, size = tf.constant(split.labels, tf.int32), min(size, len(split))
 
     def load(positions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         images = tf.numpy_function(split.read, [positions], tf.float32, stateful=False)
         return tf.ensure_shape(images, [None, *split.shape]), tf.gather(labels, positions)
 
     # A last batch of a few images would upset BatchNorm; the shuffle leaves out others each time.
-    order = tf.data.Dataset.range(len(split)).shuffle(len(split), seed)
-    size = min(size, len(split))
+    order, training = tf.data.Dataset.range(len(split)), seed is not None
+    order = order.shuffle(len(split), seed) if training else order
     blocks = order.batch(max(split.chunk_size // 4 // size, 1) * size).map(load).prefetch(1)
-    feed = blocks.rebatch(size, drop_remainder=True)  # few, large reads keep Python out of the way
+    feed = blocks.rebatch(size, training)  # few, large reads keep Python out of the way
+    return of_length(feed, len(split) // size if training else -(-len(split) // size))
+
+
+def of_length(dataset: tf.data.Dataset, length: int, tune: bool = False) -> tf.data.Dataset:
+    """The schedules need to know it."""
     options = tf.data.Options()
-    # There is nothing to tune, and an epoch's end can wait seconds for the tuner's thread.
-    options.autotune.enabled = False
+    # In ours there is nothing to tune, and an epoch's end can wait seconds for the tuner's thread.
+    options.autotune.enabled = tune
     # Under a strategy, the default policy takes our `rebatch` for its own, and removes it.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    return _of_length(feed, len(split) // size).with_options(options)
-
-
-def _of_length(dataset: tf.data.Dataset, length: int) -> tf.data.Dataset:
-    """The schedules need to know."""
-    return dataset.apply(tf.data.experimental.assert_cardinality(length))
+    return dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(options)

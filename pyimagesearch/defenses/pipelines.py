@@ -1,14 +1,16 @@
 """A user's `tf.data` pipeline: bringing it to 0-1 images, and picking images out of it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from ..datasets.splits import Split, class_indices, digests_of
 from ..errors import InputError
 from ..images.arrays import channels_last, white_level
+from ..speed.imports import tf
 
 _FIRST_IMAGES = 2000  # which show how all are stored
 

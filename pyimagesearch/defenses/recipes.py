@@ -1,16 +1,24 @@
-"""Training settings for each defense. They were chosen on validation splits of MNIST."""
+"""What a defense is made of. Each has a file of its own, and a line in `DEFENSES`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from ..errors import InputError
+import numpy as np
 
-DEFENSES = ("finetune", "mixed", "pgd", "ibp")
+from ..attacks import pgd
+from ..classifier import Classifier
+
+_FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
+_VALIDATION_STEPS = 20  # of PGD: enough to rank epochs
 
 
 @dataclass(frozen=True)
 class Recipe:
-    arch: str  # the network that the training script builds for it
+    """Training settings. The defaults were chosen on validation splits of MNIST."""
+
+    arch: str  # the network that the training script builds for it: "simple" or "large"
     epochs: int
     learning_rate: float  # Adam's, at its peak
     batch_size: int = 128
@@ -19,19 +27,23 @@ class Recipe:
     attack_steps: int = 0
     sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
 
-
-def recipe_for(defense: str, eps: float) -> Recipe:
-    if defense == "mixed":
-        return Recipe("simple", epochs=5, learning_rate=1e-3, batch_size=64)
-    if defense == "pgd" and eps <= 0.15:
-        return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
-    if defense == "pgd":
-        return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
-    if defense == "ibp":
-        return Recipe("large", 40, 4e-3, overshoot=1.08, ramp=0.35, sparsity=2e-5)
-    raise InputError(f"unknown defense {defense!r}; use mixed, pgd or ibp")
+    def epochs_for(self, steps_per_epoch: int) -> int:
+        return max(self.epochs, min(math.ceil(_FEWEST_STEPS / steps_per_epoch), _MOST_EPOCHS))
 
 
-def enough_epochs(epochs: int, steps_per_epoch: int) -> int:
-    """More epochs for a small data set, so that the ramp and the schedule have room."""
-    return max(epochs, min(math.ceil(800 / steps_per_epoch), 200))
+def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:
+    return ~pgd(classifier, images, labels, eps, steps=_VALIDATION_STEPS).success
+
+
+@dataclass(frozen=True)
+class Defense:
+    """Only the recipe is required. What is left out is done as in plain training."""
+
+    recipe: Callable[[float], Recipe]  # for an eps
+    batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
+    examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
+    logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits
+    is_robust: Callable = survives_pgd  # how an epoch is validated
+    check: Callable | None = None  # (classifier, image shape) refuses a model that it cannot train
+    initialise: Callable | None = None  # (network) redraws the weights of a new one
+    fine_tunes: bool = False  # whether the script starts it from the undefended model

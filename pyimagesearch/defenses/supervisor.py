@@ -1,46 +1,77 @@
 """Watching a `fit`: validation, the best epoch so far, and going on from a checkpoint."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from ..classifier.chains import leaf_layers
 from ..errors import InputError, TrainingFailed
-from ..zoo.seen import weights_digest
+from ..files import PathLike, check_output
+from ..zoo.seen import Seen, enter_in_ledger, remember, seen_by, weights_digest
 from .checkpoints import Checkpoint, History, read_checkpoint
 from .validation import Logs, comparison, figure, has_collapsed, is_worse
 
 _EQUALLY_ROBUST = 0.005  # within the noise of validation, more training is better
+_CLEARLY_TRAINED = 0.5  # a kappa that random weights do not reach
 
 
 class Supervisor(keras.callbacks.Callback):
-    """Validates and checkpoints each epoch of `trainer`, and holds the best weights.
+    """Checkpoints each epoch of `trainer` in `path`, and looks after its `network`'s weights.
 
-    `validate` returns new log entries. The most robust epoch is kept only if it was measured on
-    unseen images; otherwise the last one is. `run` has the settings that a checkpoint must share.
+    run: the settings that a checkpoint must share.
+    validate: gives the figures of a defense. If they are on unseen images, the most robust epoch is
+        kept; otherwise the last one is.
+    refresh: is called before that.
     """
 
     def __init__(
         self,
         trainer: keras.Model,
-        validate: Callable[[], Logs],
-        path: Path | None,
+        path: PathLike | None,
         run: dict[str, Any],
-        batches: tf.data.Dataset,
+        validate: Callable[[], Logs] = dict,
+        refresh: Callable[[], object] = dict,
     ) -> None:
         super().__init__()
         self.trainer, self.network = trainer, trainer.network
-        self.validate, self.path, self.run, self.batches = validate, path, run, batches
-        self.before = validate() if trainer.defense else {}  # the model's own figures
+        self.path, self.validate, self.refresh = Path(path) if path else None, validate, refresh
+        check_output(self.path)
+        self.run = run | {"layers": [type(layer).__name__ for layer in leaf_layers(self.network)]}
+        self.before = validate()  # the model's own figures
         self.history, self.best_weights = History(), list[np.ndarray]()
-        self.first_weights = self.network.get_weights()
-        self.start: str | None = weights_digest(self.first_weights)
+        self.start: str | None = weights_digest(self.network.get_weights())
 
-    def resume(self, epochs: int) -> int:
+    @contextmanager
+    def watching(self, seen: Seen, epochs: int) -> Iterator[int]:
+        """Around a `fit` on the images `seen`. Yields the number of epochs that are done already.
+
+        However it ends, the model has either the weights to keep or the ones that it came with.
+        """
+        model = self.network
+        first_weights, earlier = model.get_weights(), seen_by(model)
+        try:
+            remember(model, seen.union(earlier))
+            with self.trainer.distribute_strategy.scope():
+                done = self._resume(epochs)
+            yield done
+            self._finish()
+        except BaseException as error:
+            history = self.history
+            has_gained = history.best_epoch and not is_worse(history.kept, self.before)
+            if isinstance(error, KeyboardInterrupt) and has_gained:
+                model.set_weights(self.best_weights)
+            else:
+                model.set_weights(first_weights)
+                remember(model, earlier)
+            raise
+        enter_in_ledger(model)
+
+    def _resume(self, epochs: int) -> int:
         """Load the checkpoint, if there is one. Returns the number of epochs that need no work."""
         if not (self.path and self.path.exists()):
             return 0
@@ -60,7 +91,7 @@ class Supervisor(keras.callbacks.Callback):
             variable.assign(array)
         self.history, self.start = stored.history, stored.start
         # New random weights may give way to the stored ones, but another trained model may not.
-        if stored.start and figure(self.before, "kappa") > 0.5:
+        if stored.start and figure(self.before, "kappa") > _CLEARLY_TRAINED:
             ours = map(weights_digest, (self.network.get_weights(), self.best_weights))
             self._refuse_if(started_from not in (stored.start, *ours), "another trained model")
         if not stored.run and "val_robust_accuracy" in self.before:
@@ -70,7 +101,7 @@ class Supervisor(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         finite, figures = math.isfinite(logs["loss"]), {}
         if finite:
-            self.trainer.refresh_statistics(self.batches)
+            self.refresh()
             figures = self.validate()
         else:
             self.model.stop_training = True
@@ -85,9 +116,9 @@ class Supervisor(keras.callbacks.Callback):
             arrays = [*(variable.numpy() for variable in self._variables()), *self.best_weights]
             Checkpoint(self.run, self.start, self.history, arrays).write(self.path)
 
-    def finish(self) -> History:
+    def _finish(self) -> History:
         """Give the model the weights to keep, or raise if it is better off with its first ones."""
-        history, logs = self.history, self.history.epochs[(self.history.best_epoch or 0) - 1]
+        history, logs = self.history, self.history.kept
         remedy = "so its first weights are back; try a smaller eps or learning rate, or more epochs"
         if history.best_epoch:
             self.network.set_weights(self.best_weights)
@@ -98,14 +129,6 @@ class Supervisor(keras.callbacks.Callback):
             outcome = comparison(logs, self.before) if "loss" in logs else "the loss is not finite"
             raise TrainingFailed(f"the model collapsed in training ({outcome}), {remedy}")
         return history
-
-    def keep_progress(self) -> bool:
-        """After Ctrl-C: give the model its best epoch so far, if that is a gain."""
-        best = self.history.best_epoch
-        if not best or is_worse(self.history.epochs[best - 1], self.before):
-            return False
-        self.network.set_weights(self.best_weights)
-        return True
 
     def _judge(self, epoch: int) -> None:
         history, logs = self.history, self.history.epochs[-1]

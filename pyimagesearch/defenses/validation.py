@@ -1,40 +1,33 @@
 """A model's figures during training, and what they say: collapsed, or worse off than before."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ..attacks import pgd
 from ..classifier import Classifier
 from ..datasets.splits import Split
 from ..robustness.guessing import skill
-from ..robustness.proofs import proved
 
 Logs = dict[str, float]
+_LOW_FIGURES = 0.05  # early in a run, robustness can halve by mere noise
 
 
 def validate(
-    classifier: Classifier, split: Split, prefix: str, eps: float = 0, defense: str | None = None
+    classifier: Classifier, split: Split, eps: float, is_robust: Callable, prefix: str
 ) -> Logs:
-    """Clean accuracy and, for a defense, accuracy under PGD or under proof.
-
-    `prefix` is "val" for images that the model is not trained on, and "seen" for others.
-    """
-    parts, robust = [], []
+    """`prefix` is "val" for images that the model is not trained on, and "seen" for others."""
+    answers, robust = [], []
     for images, labels in split.chunks():
         logits = classifier.logits(images)
-        parts.append(np.where(np.isfinite(logits).all(axis=1), logits.argmax(axis=1), -1))
-        if defense == "ibp":
-            robust.append(proved(classifier, images, labels, eps))
-        elif defense:
-            survived = ~pgd(classifier, images, labels, eps, steps=20).success
-            robust.append(survived & (parts[-1] == labels))
-    answers = np.concatenate(parts)
-    logs = {"accuracy": np.mean(answers == split.labels)}
-    if defense:
-        kappa, guesses = skill(answers, split.labels, logits.shape[1])
-        logs |= {"robust_accuracy": np.concatenate(robust).mean(), "images": len(split)}
-        logs |= {"kappa": kappa, "guesses": guesses}
+        answers.append(np.where(np.isfinite(logits).all(axis=1), logits.argmax(axis=1), -1))
+        robust.append(is_robust(classifier, images, labels, eps) & (answers[-1] == labels))
+    said = np.concatenate(answers)
+    logs = {
+        "accuracy": np.mean(said == split.labels),
+        "robust_accuracy": np.concatenate(robust).mean(),
+        "images": len(split),
+        **skill(said, split.labels, logits.shape[1])._asdict(),
+    }
     return {f"{prefix}_{name}": float(value) for name, value in logs.items()}
 
 
@@ -48,7 +41,7 @@ def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
     return (
         "loss" not in logs
         or bool(figure(logs, "guesses"))
-        or figure(logs, "robust_accuracy") < peak / 2 - 0.05
+        or figure(logs, "robust_accuracy") < peak / 2 - _LOW_FIGURES
         or figure(logs, "accuracy") < figure(before, "accuracy") / 2
     )
 

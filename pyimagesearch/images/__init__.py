@@ -17,6 +17,7 @@ from ..files import PathLike
 from .decoding import decoded
 
 MAX_PIXELS, MAX_SIDE = 100_000_000, 1_000_000
+JPEG_QUALITY = 95  # where none is asked for
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 OUTPUT_SUFFIXES = (".png", ".webp", ".bmp", ".tif", ".tiff", *JPEG_SUFFIXES)
 # In a folder, these mark images. HEIC is among them so that it is reported, not passed over.
@@ -110,7 +111,9 @@ def encode(photo: Photo, suffix: str, jpeg_quality: int | None = None) -> bytes:
     """A file's contents. It holds the pixels and their colour profile, and nothing else."""
     check_encodable(photo, suffix)
     pixels, profile = photo
-    options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality or 95] if suffix in JPEG_SUFFIXES else []
+    options = (
+        [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality or JPEG_QUALITY] if suffix in JPEG_SUFFIXES else []
+    )
     colour = pixels.shape[2] == 3
     profiles = [np.frombuffer(profile, np.uint8)] if profile and colour else []
     written, data = cv2.imencodeWithMetadata(  # its WebP is lossless unless given a quality
@@ -126,6 +129,8 @@ def encode(photo: Photo, suffix: str, jpeg_quality: int | None = None) -> bytes:
 
 
 def check_encodable(photo: Photo, suffix: str) -> None:
+    if suffix not in OUTPUT_SUFFIXES:
+        raise InputError(f"the suffix must be one of {', '.join(OUTPUT_SUFFIXES)}")
     longest = _LONGEST_SIDES.get(suffix, MAX_SIDE)
     if max(photo.pixels.shape[:2]) > longest:
         raise InputError(f"a {suffix} file holds at most {longest:,} pixels a side; use .png")

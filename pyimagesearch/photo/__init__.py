@@ -1,115 +1,111 @@
 """Photos in, verified adversarial files out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from ..adversary import Settings, Verdict
-from ..attacks import Found
-from ..attacks.adam import OnStep, adam
+from ..adversary import CONFIDENCE, EPS, Settings, generate_targeted_adversaries
+from ..budget import whole_levels
 from ..classifier import Classifier
 from ..errors import InputError
-from ..images import JPEG_SUFFIXES, Photo, encode, fit, read_photo
-from ..losses import NO_TARGET
-from . import Adversary
-from .views import canvas_for
+from ..files import PathLike, atomic
+from ..images import JPEG_SUFFIXES, Photo, read_photo
+from ..losses import per_image_classes
+from ..speed.imports import tf
+from .smallest import smallest
+from .views import Canvas, CanvasViews, canvas_for
 
 
 def attack_photos(
     classifier: Classifier,
-    photos: Sequence[np.ndarray | Photo],
+    photos: Sequence[np.ndarray | Photo | Canvas],
     target: int | Sequence[int] | None,
     settings: Settings = Settings(),  # noqa: B008 (it is frozen)
     *,
     source: int | None = None,
-    on_step: OnStep | None = None,
-) -> list[Adversary]:
-    """Turn uint8 RGB photos of any size into the `target` class or, with None, any wrong one.
+    on_step: Callable[..., None] | None = None,
+) -> list["Adversary"]:
+    """Attack each photo, encode it as a file, and ask the model what that file shows.
 
-    `target` is one class for all photos, or one for each. `source` is the class to move away
-    from, by default the model's own answer. `on_step` is that of `attacks.adam`.
+    photos: uint8 RGB or grey arrays of any size, or what `read_photo` gives.
+    target: the class to reach, for all photos or for each; None for any wrong class.
+    settings: the budget, the goal and the file's format.
+    source: the class to leave; by default the model's own answer.
+    on_step: as in `generate_targeted_adversaries`.
     """
-    checked = [_checked(photo) for photo in photos]
-    if not checked:
+    if not len(photos):
         return []
-    canvases = [canvas_for(photo, classifier.photo_shape, settings) for photo in checked]
-    before = _verdicts(classifier, [fit(canvas.base, canvas.shape) for canvas in canvases])
-    labels = np.array([verdict.label if source is None else source for verdict in before])
-    wanted = np.ravel(NO_TARGET if target is None else target)
-    if wanted.dtype.kind not in "iu" or len(wanted) not in (1, len(checked)):
-        raise InputError("give the target as one class index, or one for each photo")
-    if labels.min() < 0 or (target is not None and wanted.min() < 0):
-        raise InputError("class indices run from 0 up")
-    targets = np.broadcast_to(wanted, len(checked))
+    canvases = [canvas_for(photo, classifier.photo_shape, settings) for photo in photos]
+    before = _verdicts(classifier, [canvas.fitted for canvas in canvases])
+    answers = [verdict.label for verdict in before] if source is None else source
+    classIdx, targets = (
+        per_image_classes(x, len(photos), classifier.classes) for x in (answers, target)
+    )
+    wanted = 0 if settings.smallest and target is None else CONFIDENCE
+    wanted = wanted if settings.confidence is None else settings.confidence
 
-    def attack(rows: np.ndarray, levels: np.ndarray, confidence: float) -> Found:
-        return adam(
+    def attack(rows: np.ndarray, levels: int, confidence: float) -> list[Adversary]:
+        views, curves = CanvasViews([canvases[row] for row in rows]), defaultdict(list)
+
+        def note_step(step: int, loss: dict[int, float], last: bool) -> None:
+            if on_step:
+                on_step(step, loss, last)
+            for index, value in loss.items():
+                curves[rows[index]].append(float(value))
+
+        delta = generate_targeted_adversaries(
             classifier,
-            [canvases[row] for row in rows],
-            labels[rows],
-            targets[rows],
-            levels,
+            views.base,
+            tf.Variable(tf.zeros_like(views.base)),
+            classIdx[rows],
+            None if target is None else targets[rows],
+            settings.steps,
+            eps=levels / 255,
             confidence=confidence,
-            steps=settings.steps,
-            on_step=on_step,
+            learning_rate=settings.learning_rate,
+            views=views,
+            on_step=note_step,
         )
 
-    everyone, confidence = np.arange(len(canvases)), settings.confidence_for(target)
+        # The verdict is the unmodified model's, on the file as any reader would decode it.
+        files = [
+            canvases[row].encode(change) for row, change in zip(rows, delta.numpy(), strict=True)
+        ]
+        images = [read_photo(file).pixels for file in files]
+        seen = [canvases[row].views_of_file(image) for row, image in zip(rows, images, strict=True)]
+        after = iter(_verdicts(classifier, [view for named in seen for view in named.values()]))
+        return [
+            Adversary(
+                original=canvases[row].base,
+                image=image[..., : canvases[row].base.shape[2]],
+                file=file,
+                suffix=settings.suffix,
+                before=before[row],
+                verdicts={name: next(after) for name in named},
+                source=int(classIdx[row]),
+                target=None if target is None else int(targets[row]),
+                wanted=wanted,
+                levels=levels,
+                losses=curves[row],
+            )
+            for row, file, image, named in zip(rows, files, images, seen, strict=True)
+        ]
+
+    default = 1 if settings.smallest else EPS
+    levels = whole_levels(default if settings.eps is None else settings.eps)
     if settings.smallest:
-        deltas, levels = _smallest(attack, len(canvases), settings.levels, confidence)
-    else:
-        levels = np.full(len(canvases), settings.levels)
-        deltas = attack(everyone, levels, confidence).images
-
-    # The verdict is the unmodified model's, on the file as any reader would decode it.
-    painted = (canvas.paint(delta) for canvas, delta in zip(canvases, deltas, strict=True))
-    files = [
-        encode(Photo(pixels, photo.profile), settings.suffix, settings.jpeg_quality)
-        for pixels, photo in zip(painted, checked, strict=True)
-    ]
-    images = [read_photo(file).pixels for file in files]
-    if settings.suffix in JPEG_SUFFIXES:  # the round trip has just happened
-        canvases = [replace(canvas, qualities=(None,)) for canvas in canvases]
-    views = [canvas.named_views(image) for canvas, image in zip(canvases, images, strict=True)]
-    after = iter(_verdicts(classifier, [view for named in views for view in named.values()]))
-    return [
-        Adversary(
-            original=canvas.base,
-            image=images[row][..., : canvas.base.shape[2]],
-            file=files[row],
-            before=before[row],
-            verdicts={name: next(after) for name in views[row]},
-            source=int(labels[row]),
-            target=None if target is None else int(targets[row]),
-            levels=int(levels[row]),
-            settings=settings,
-        )
-        for row, canvas in enumerate(canvases)
-    ]
+        return smallest(attack, len(photos), levels, wanted)
+    return attack(np.arange(len(photos)), levels, wanted)
 
 
-def _smallest(
-    attack: Callable[[np.ndarray, np.ndarray, float], Found],
-    count: int,
-    ceiling: int,
-    confidence: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's delta and budget: the least for the confidence or, failing that, the class."""
-    deltas: dict[int, np.ndarray] = {}
-    enough = np.full(count, ceiling + 1)
-    for wanted in [confidence, 0] if 0 < confidence < 1 else [0]:  # no model is ever quite certain
-        too_low = np.where(enough > ceiling, min(0, ceiling - 1), enough - 1)
-        while len(rows := np.flatnonzero(enough - too_low > 1)):  # double, then bisect
-            low, high = too_low[rows], enough[rows]
-            levels = np.where(high > ceiling, np.clip(2 * low, low + 1, ceiling), (low + high) // 2)
-            found = attack(rows, levels, wanted)
-            keep = found.success | (levels == ceiling)
-            deltas |= zip(rows[keep], found.images[keep], strict=True)
-            enough[rows[found.success]] = levels[found.success]
-            too_low[rows[~found.success]] = levels[~found.success]
-    stacked = np.stack([deltas[row] for row in range(count)])
-    return stacked, np.minimum(enough, ceiling) * stacked.any(axis=(1, 2, 3))
+class Verdict(NamedTuple):
+    label: int
+    confidence: float
 
 
 def _verdicts(classifier: Classifier, views: list[np.ndarray]) -> list[Verdict]:
@@ -117,12 +113,48 @@ def _verdicts(classifier: Classifier, views: list[np.ndarray]) -> list[Verdict]:
     return [Verdict(int(row.argmax()), float(row.max())) for row in probabilities]
 
 
-def _checked(photo: np.ndarray | Photo) -> Photo:
-    pixels, profile = photo if isinstance(photo, Photo) else (np.asarray(photo), None)
-    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
-        raise InputError(
-            "give a list of uint8 photos, each (height, width, 3) in RGB or (height, width); "
-            f"one is {pixels.dtype} {pixels.shape}"
-        )
-    return Photo(np.ascontiguousarray(pixels), profile)
+@dataclass(frozen=True, kw_only=True)
+class Adversary:
+    original: np.ndarray = field(repr=False)  # uint8, the photo at the size of the file
+    image: np.ndarray = field(repr=False)  # uint8, decoded from `file`
+    file: bytes = field(repr=False)
+    suffix: str  # of that file
+    before: Verdict  # the model's answer for `original`
+    verdicts: dict[str, Verdict]  # its answers for `image`, by view; the plain one is first
+    source: int
+    target: int | None
+    wanted: float  # the confidence that was asked for
+    levels: int  # the budget that was used, which applies before any JPEG compression
+    losses: list[float] = field(repr=False)  # one a step
+
+    @property
+    def label(self) -> int:
+        return next(iter(self.verdicts.values())).label
+
+    @property
+    def confidence(self) -> float:
+        return next(iter(self.verdicts.values())).confidence
+
+    @property
+    def success(self) -> bool:
+        """Whether every view gets the class that was asked for."""
+        labels = {verdict.label for verdict in self.verdicts.values()}
+        return self.source not in labels if self.target is None else labels == {self.target}
+
+    @property
+    def confident(self) -> bool:
+        """Whether every view also reaches the confidence that was asked for."""
+        return self.success and min(v.confidence for v in self.verdicts.values()) >= self.wanted
+
+    @property
+    def largest_change(self) -> int:
+        """In levels, between the original and the file."""
+        return int(cv2.norm(self.original, self.image, cv2.NORM_INF))
+
+    def save(self, path: PathLike) -> None:
+        """Write the very bytes that were judged."""
+        fitting = JPEG_SUFFIXES if self.suffix in JPEG_SUFFIXES else [self.suffix]
+        if Path(path).suffix.lower() not in fitting:
+            raise InputError(f"this is a {self.suffix} file; attack with Settings(suffix=...)")
+        with atomic(path) as draft:
+            draft.write_bytes(self.file)

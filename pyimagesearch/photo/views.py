@@ -1,22 +1,48 @@
-"""A photo under attack: how a delta is painted on it, and the ways a model may come to see it."""
+"""A photo under attack: how a delta is painted on it, and the ways a model may come to see it.
 
-from dataclasses import dataclass
+Views are made by the real codec and resizers, and the gradient passes straight through them:
+Athalye et al., "Synthesizing Robust Adversarial Examples" (2018), https://arxiv.org/abs/1707.07397.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from ..adversary import Settings
+from ..adversary import Settings, Views
 from ..errors import InputError
-from ..images import RESIZERS, Photo, check_encodable, encode, fit, read_photo
+from ..images import (
+    JPEG_QUALITY,
+    JPEG_SUFFIXES,
+    RESIZERS,
+    Photo,
+    check_encodable,
+    encode,
+    fit,
+    read_photo,
+)
+
+_JPEG_BLUR = 0.7  # pixels: finer detail does not get through the codec
 
 
 @dataclass(frozen=True)
 class Canvas:
     base: np.ndarray  # uint8 (height, width, channels), at the size of the output
+    profile: bytes | None  # of its colours
     shape: tuple[int, ...]  # of the model's input, and of the delta
-    mask: np.ndarray | None = None  # bool, the base's (height, width): what may change
-    resizers: tuple[str, ...] = ("OpenCV linear",)
-    qualities: tuple[int | None, ...] = (None,)  # the JPEG round trips to survive; None is none
+    mask: np.ndarray | None  # bool, the base's (height, width): what may change
+    resizers: tuple[str, ...]
+    qualities: tuple[int | None, ...]  # the JPEG round trips to survive; None is none
+    suffix: str  # of the file
+
+    @property
+    def size(self) -> int:
+        return self.base.size
+
+    @cached_property
+    def fitted(self) -> np.ndarray:
+        return fit(self.base, self.shape)
 
     def paint(self, delta: np.ndarray) -> np.ndarray:
         """The base plus a delta in levels, rounded, stretched to fit, and kept inside 0-255."""
@@ -26,11 +52,11 @@ class Canvas:
         painted = cv2.add(self.base, change, dtype=cv2.CV_8U).reshape(self.base.shape)
         return painted if self.mask is None else np.where(self.mask[..., None], painted, self.base)
 
-    def views(self, delta: np.ndarray) -> np.ndarray:
-        """(views, *shape): all that the model may be shown of the painted photo."""
-        return np.stack(list(self.named_views(self.paint(delta)).values()))
+    def encode(self, delta: np.ndarray) -> bytes:
+        return encode(Photo(self.paint(delta), self.profile), self.suffix, self.qualities[0])
 
-    def named_views(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def views(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        """All that the model may be shown of these pixels, by name."""
         views = {}
         for quality in self.qualities:
             seen = read_photo(encode(Photo(pixels), ".jpg", quality)).pixels if quality else pixels
@@ -39,32 +65,70 @@ class Canvas:
                 views[", ".join(steps) or "as saved"] = fit(seen, self.shape, resizer)
         return views
 
+    def views_of_file(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        """A JPEG file has had its round trip."""
+        is_jpeg = self.suffix in JPEG_SUFFIXES
+        return (replace(self, qualities=(None,)) if is_jpeg else self).views(pixels)
+
     def pull_back(self, gradients: np.ndarray) -> np.ndarray:
         """The views' gradients as one for the delta, less the detail that would not get through."""
         gradient = gradients.mean(axis=0)
         size = gradient.shape[1::-1]
         if any(self.qualities) and self.base.shape[:2] == self.shape[:2]:
-            gradient = cv2.GaussianBlur(gradient, (0, 0), 0.7)
+            gradient = cv2.GaussianBlur(gradient, (0, 0), _JPEG_BLUR)
         coarse = tuple(np.minimum(size, self.base.shape[1::-1]).tolist())
         if coarse != size:  # a photo smaller than the model's input
             gradient = cv2.resize(cv2.resize(gradient, coarse, interpolation=cv2.INTER_AREA), size)
         return gradient.reshape(self.shape)
 
 
-def canvas_for(photo: Photo, shape: tuple[int, ...], settings: Settings) -> Canvas:
-    """Set a photo up for a model whose input has this `shape`."""
-    pixels = photo.pixels
-    base, resizers, mask = fit(pixels, shape), Canvas.resizers, settings.mask
-    if settings.keep_size:
-        base, resizers = (
-            pixels if pixels.shape[2] >= shape[2] else pixels.repeat(3, 2),
-            tuple(RESIZERS),
+class CanvasViews(Views):
+    """A batch of canvases, as the attack's loop asks for them."""
+
+    def __init__(self, canvases: list[Canvas]) -> None:
+        super().__init__(np.stack([canvas.fitted for canvas in canvases]))
+        self.canvases = canvases
+        self.count = len(canvases[0].qualities) * len(canvases[0].resizers)
+
+    def render(self, delta: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        named = (self.canvases[row].views(self.canvases[row].paint(delta[row])) for row in rows)
+        return np.stack([view for views in named for view in views.values()])
+
+    def pull_back(self, gradient: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        pairs = zip(rows, np.split(gradient, len(rows)), strict=True)
+        return super().pull_back(np.stack([self.canvases[r].pull_back(g) for r, g in pairs]), rows)
+
+    def rounded(self, delta: np.ndarray) -> np.ndarray:
+        return np.rint(delta)  # the range is kept when it is painted, at the photo's own size
+
+
+def canvas_for(
+    photo: np.ndarray | Photo | Canvas, shape: tuple[int, ...], settings: Settings
+) -> Canvas:
+    """Set a photo up for a model whose input has this `shape`, unless that is done."""
+    if isinstance(photo, Canvas):
+        return photo
+    pixels, profile = photo if isinstance(photo, Photo) else (np.asarray(photo), None)
+    pixels = np.ascontiguousarray(pixels[..., None] if pixels.ndim == 2 else pixels)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:
+        raise InputError(
+            "give a list of uint8 photos, each (height, width, 3) in RGB or (height, width); "
+            f"one is {pixels.dtype} {pixels.shape}"
         )
+    resizers, mask, quality = tuple(RESIZERS), settings.mask, settings.jpeg_quality
+    if settings.keep_size:
+        base = pixels if pixels.shape[2] >= shape[2] else pixels.repeat(3, 2)
+    else:
+        base, resizers = fit(pixels, shape), resizers[:1]
     if mask is not None:
         mask = _fitted_mask(np.atleast_3d(mask).max(axis=2) > 0, pixels.shape[:2], base.shape[:2])
-    for suffix in {settings.suffix, ".jpg" if any(settings.qualities) else ".png"}:
-        check_encodable(Photo(base, photo.profile), suffix)
-    return Canvas(base, shape, mask, resizers, settings.qualities)
+
+    qualities: tuple[int | None, ...] = (None, quality) if quality else (None,)
+    if settings.suffix in JPEG_SUFFIXES:
+        qualities = (quality or JPEG_QUALITY,)
+    for suffix in [settings.suffix] + [".jpg"] * bool(quality):
+        check_encodable(Photo(base, profile), suffix)
+    return Canvas(base, profile, shape, mask, resizers, qualities, settings.suffix)
 
 
 def _fitted_mask(mask: np.ndarray, photo: tuple[int, ...], output: tuple[int, ...]) -> np.ndarray:

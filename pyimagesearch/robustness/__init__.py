@@ -10,11 +10,13 @@ from ..budget import Budget
 from ..classifier import Classifier
 from ..datasets.splits import Split, as_split
 from ..errors import InputError
-from . import checks
-from .cascade import ATTACKS, STAGES, Siege
+from . import trust
+from .cascade import ATTACKS, Chunk
 from .proofs import is_provable, proved
-from .report import TRANSFER_ATTACKS, Report, Result
+from .report import Report, Result
 from .selection import rows_to_attack, sample_to_check
+
+_SAMPLES = 8  # examples for a picture
 
 
 def evaluate(
@@ -28,14 +30,19 @@ def evaluate(
     limit: int | None = None,
     keep_adversarial: bool = False,
     checks: bool = True,
+    proofs: bool = True,
     progress: bool = False,
     seed: int = 0,
 ) -> Report:
     """The share of `data`, `(images, labels)`, that is classified rightly under every attack.
 
-    With `source`, the examples are made on that model instead. `limit` takes a fair sample.
-    Images that the model is known to have been trained on are left out, and InputError is raised
-    where the figure would be wrong. `checks=False` turns both off.
+    eps, norm: the largest change, or several, measured in "linf" or "l2".
+    attacks: names from `cascade.ATTACKS`; by default all.
+    source: make the examples on this model instead.
+    limit, seed: use a fair sample of this many images; the seed also draws the random starts.
+    keep_adversarial: put an example for every image in the report.
+    checks: leave out images seen in training, and raise InputError where the figure would be wrong.
+    proofs, progress: prove what can be proved; show a bar on a terminal.
     """
     whole, given = as_split(data, classifier.takes_rows), np.ravel(eps).tolist()
     budgets = [Budget(value, norm) for value in sorted(set(given))]
@@ -49,7 +56,7 @@ def evaluate(
     else:
         chosen, passed_over = whole.first_rows(limit or len(whole), seed), 0
     split = whole.select(chosen)
-    provable = norm == "linf" and is_provable(classifier, split.shape)
+    provable = proofs and norm == "linf" and is_provable(classifier, split.shape)
 
     rng = np.random.default_rng(seed)
     left = np.zeros((len(budgets), len(names)))  # images standing after each attack
@@ -57,31 +64,31 @@ def evaluate(
     correct = done = 0
     adversarial = np.empty((len(split), *split.shape), np.float32) if keep_adversarial else None
     samples: dict[int, np.ndarray] = {}
-    work = len(split) * len(budgets) * sum(ATTACKS[name] for name in names)
+    work = len(split) * len(budgets) * sum(ATTACKS[name].cost for name in names)
     layout = "{l_bar}{bar}| {elapsed} so far, about {remaining} left"
     hidden = not progress or None  # None: hidden unless on a terminal
 
     with tqdm(total=work, bar_format=layout, smoothing=0, disable=hidden, leave=False) as bar:
         for images, labels in split.chunks():
-            siege = Siege(classifier, source or classifier, images, labels, rng)
+            chunk = Chunk(classifier, source or classifier, images, labels, rng)
             rows = slice(done, done := done + len(labels))
-            correct += siege.standing.sum()
+            correct += chunk.standing.sum()
             for level, budget in enumerate(budgets):  # rising, so what is broken stays broken
-                siege.budget = budget
+                chunk.budget = budget
                 if provable:
-                    siege.proved = siege.standing & proved(classifier, images, labels, budget.eps)
+                    chunk.proved = chunk.standing & proved(classifier, images, labels, budget.eps)
                 for stage, name in enumerate(names):
                     bar.set_description(f"eps {budget.eps:.3g}, {name}")
                     if budget.eps:
-                        STAGES[name](siege)
-                    left[level, stage] += siege.standing.sum()
-                    bar.update(len(labels) * ATTACKS[name])
-                robust[level, rows], certain[level, rows] = siege.standing, siege.proved
+                        ATTACKS[name].run(chunk)
+                    left[level, stage] += chunk.standing.sum()
+                    bar.update(len(labels) * ATTACKS[name].cost)
+                robust[level, rows], certain[level, rows] = chunk.standing, chunk.proved
                 if budget.eps == given[-1]:
-                    fooled = np.flatnonzero(siege.lead == np.inf)[: 8 - len(samples)]
-                    samples |= {int(rows.start + row): siege.best[row].copy() for row in fooled}
+                    fooled = np.flatnonzero(chunk.margin == np.inf)[: _SAMPLES - len(samples)]
+                    samples |= {int(rows.start + row): chunk.best[row].copy() for row in fooled}
                     if adversarial is not None:
-                        adversarial[rows] = siege.examples()
+                        adversarial[rows] = chunk.examples()
 
     results = {
         budget.eps: Result(
@@ -100,7 +107,7 @@ def evaluate(
 
 
 def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:
-    offered = TRANSFER_ATTACKS if transfer else tuple(ATTACKS)
+    offered = [name for name, stage in ATTACKS.items() if stage.transfers or not transfer]
     if unknown := [name for name in wanted or () if name not in offered]:
         where = " with a source model" if transfer else ""
         raise InputError(f"there is no attack {unknown[0]!r}{where}; use {', '.join(offered)}")

@@ -4,20 +4,28 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import attacks, losses
-from ..attacks.goals import lead
+from ..attacks.goals import measure_margin
 from ..budget import Budget, per_image
 from ..classifier import Classifier
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
+_NEARLY = -1e-3  # a margin so close that the model itself may already give way
+_WAVE_VALUES, _SMALLEST_WAVE = 200_000, (2, 16)  # small images come cheap, so they get more
+
+# A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
+# AutoAttack's, then go to a first wave of the closest: this share of all images.
+_SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
+_FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
+_WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "refine": 0.06, "square": 0.016}
 
 
 @dataclass
-class Siege:
+class Chunk:
     """A chunk of images, and the most that any attack has done to each."""
 
     classifier: Classifier  # the judge
@@ -28,17 +36,17 @@ class Siege:
     budget: Budget = field(default_factory=lambda: Budget(0))
 
     def __post_init__(self) -> None:
-        self.logits = self.classifier.logits(self.clean)
         self.best = self.clean.copy()
-        self.lead = lead(self.logits, self.labels, np.full_like(self.labels, losses.NO_TARGET))
+        no_targets = np.full_like(self.labels, losses.NO_TARGET)
+        self.margin = measure_margin(self.classifier, self.clean, self.labels, no_targets)
         self.standing = self.classifier.predict(self.clean) == self.labels
         self.proved = np.zeros_like(self.standing)
-        self.has_begun = False  # until then, the leads say little about what is close
+        self.has_begun = False  # until then, the margins say little about what is close
 
     def open_rows(self) -> np.ndarray:
         """The images that may yet break, the closest first."""
         rows = np.flatnonzero(self.standing & ~self.proved)
-        return rows[np.argsort(-self.lead[rows], kind="stable")]
+        return rows[np.argsort(-self.margin[rows], kind="stable")]
 
     def examples(self) -> np.ndarray:
         """The adversary for each broken image, and the clean image for the others."""
@@ -47,7 +55,7 @@ class Siege:
     def run(
         self, attack: Callable[..., attacks.Found], rows: np.ndarray, **options: Any
     ) -> np.ndarray:
-        """Attack these rows, which may repeat, and keep what is better. Returns the leads."""
+        """Attack these rows, which may repeat, and keep what is better. Returns the margins."""
         if not len(rows):
             return np.zeros(0)
         if attack is not attacks.fgsm:
@@ -56,17 +64,17 @@ class Siege:
         found = attack(self.attacked, clean, labels, budget.eps, norm=budget.norm, **options)
 
         # An attack's word is not enough: the unmodified model and the budget decide.
-        claimed = (found.lead > -1e-3) | (self.attacked is not self.classifier)
+        claimed = (found.margin > _NEARLY) | (self.attacked is not self.classifier)
         broken = claimed & budget.allows(clean, found.images)
         if broken.any():
             broken[broken] = self.classifier.predict(found.images[broken]) != labels[broken]
-        leads = np.where(broken, np.inf, np.minimum(found.lead, 0))
-        for index in np.flatnonzero(leads > self.lead[rows]):
-            if leads[index] > self.lead[row := rows[index]]:
-                self.best[row], self.lead[row] = found.images[index], leads[index]
+        margins = np.where(broken, np.inf, np.minimum(found.margin, 0))
+        for index in np.flatnonzero(margins > self.margin[rows]):
+            if margins[index] > self.margin[row := rows[index]]:
+                self.best[row], self.margin[row] = found.images[index], margins[index]
         self.standing[rows[broken]] = False
         self.has_begun = True
-        return leads
+        return margins
 
     def in_waves(self, share: float, work: Callable[[np.ndarray], object]) -> None:
         """Work on the closest `share` of the images, and on the next, while they keep breaking.
@@ -74,7 +82,7 @@ class Siege:
         It ends with a wave whose further half all stand.
         """
         rows = self.open_rows()
-        least = int(np.clip(200_000 // self.clean[0].size, 2, 16))  # small images come cheap
+        least = int(np.clip(_WAVE_VALUES // self.clean[0].size, *_SMALLEST_WAVE))
         size = max(math.ceil(share * len(self.labels)), least)
         for start in range(0, len(rows), size):
             wave = rows[start : start + size]
@@ -83,61 +91,68 @@ class Siege:
                 break
 
 
-def _fgsm(siege: Siege) -> None:
-    siege.run(attacks.fgsm, siege.open_rows())
+def _fgsm(chunk: Chunk) -> None:
+    chunk.run(attacks.fgsm, chunk.open_rows())
 
 
-def _pgd(siege: Siege) -> None:
+def _pgd(chunk: Chunk) -> None:
     # Examples that only just fool their source model seldom carry over.
-    siege.run(attacks.pgd, siege.open_rows(), stop_early=siege.attacked is siege.classifier)
+    chunk.run(attacks.pgd, chunk.open_rows(), stop_early=chunk.attacked is chunk.classifier)
 
 
-def _apgd(siege: Siege, **options: Any) -> None:
-    siege.run(attacks.apgd, siege.open_rows(), steps=15, **options)
-    siege.in_waves(0.08, partial(siege.run, attacks.apgd, steps=100, **options))
+def _apgd(chunk: Chunk, **options: Any) -> None:
+    chunk.run(attacks.apgd, chunk.open_rows(), steps=_SHORT, **options)
+    chunk.in_waves(_WAVES["apgd"], partial(chunk.run, attacks.apgd, steps=_LONG, **options))
 
 
-def _apgd_targeted(siege: Siege) -> None:
+def _apgd_targeted(chunk: Chunk) -> None:
     """A short run at each rival class, then long runs at each image's most promising ones."""
-    ranked = np.argsort(-siege.logits, axis=1)
-    rivals = ranked[ranked != siege.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
+    ranked = np.argsort(-chunk.classifier.logits(chunk.clean), axis=1)
+    rivals = ranked[ranked != chunk.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
     promise = np.full(rivals.shape, -np.inf)
 
     def aim(rows: np.ndarray, targets: np.ndarray, steps: int) -> np.ndarray:
         options = {"targets": targets.ravel(), "any_wrong": True, "loss": losses.dlr}
-        leads = siege.run(attacks.apgd, rows.repeat(targets.shape[1]), steps=steps, **options)
-        return leads.reshape(targets.shape)
+        margins = chunk.run(attacks.apgd, rows.repeat(targets.shape[1]), steps=steps, **options)
+        return margins.reshape(targets.shape)
 
     def scout(rows: np.ndarray) -> None:
-        promise[rows] = aim(rows, rivals[rows], steps=10)
+        promise[rows] = aim(rows, rivals[rows], steps=_SCOUT)
 
     def press(rows: np.ndarray) -> None:
         order = np.argsort(-promise[rows], axis=1, kind="stable")
         chosen = np.hstack([order[:, :1], order[:, :2]])  # the best one twice
-        aim(rows, np.take_along_axis(rivals[rows], chosen, axis=1), steps=100)
+        aim(rows, np.take_along_axis(rivals[rows], chosen, axis=1), steps=_LONG)
 
-    siege.in_waves(0.15 if siege.has_begun else 1, scout)
-    siege.in_waves(0.05, press)
-    siege.in_waves(0.02, lambda rows: aim(rows, rivals[rows], steps=100))
+    chunk.in_waves(_WAVES["scout"] if chunk.has_begun else 1, scout)
+    chunk.in_waves(_WAVES["best"], press)
+    chunk.in_waves(_WAVES["all"], lambda rows: aim(rows, rivals[rows], steps=_LONG))
 
 
-def _square(siege: Siege) -> None:
+def _square(chunk: Chunk) -> None:
     """A short search on every image shows up misleading gradients; close images get long ones."""
 
     def refine(rows: np.ndarray) -> None:  # finds the few pixels that a gradient cannot see
-        siege.run(attacks.square, rows, queries=1000, start=siege.best[rows])
+        chunk.run(attacks.square, rows, queries=_REFINING, start=chunk.best[rows])
 
-    siege.run(attacks.square, siege.open_rows(), queries=30)
-    siege.in_waves(0.06, refine)
-    siege.in_waves(0.016, partial(siege.run, attacks.square, queries=5000))
+    chunk.run(attacks.square, chunk.open_rows(), queries=_FEW)
+    chunk.in_waves(_WAVES["refine"], refine)
+    chunk.in_waves(_WAVES["square"], partial(chunk.run, attacks.square, queries=_MANY))
 
 
-STAGES: dict[str, Callable[[Siege], None]] = {
-    "fgsm": _fgsm,
-    "pgd": _pgd,
-    "apgd-ce": partial(_apgd, loss=losses.cross_entropy),
-    "apgd-margin": partial(_apgd, loss=losses.margin),
-    "apgd-smooth": partial(_apgd, smooth=True),
-    "apgd-t": _apgd_targeted,
-    "square": _square,
+class Stage(NamedTuple):
+    run: Callable[[Chunk], None]
+    cost: int  # its rough share of the time, for the progress bar
+    transfers: bool = False  # whether it also runs with a source model
+
+
+# In the order in which they run. An attack that is added here is in every command and report.
+ATTACKS = {
+    "fgsm": Stage(_fgsm, 1, transfers=True),
+    "pgd": Stage(_pgd, 5, transfers=True),
+    "apgd-ce": Stage(partial(_apgd, loss=losses.cross_entropy), 10),
+    "apgd-margin": Stage(partial(_apgd, loss=losses.margin), 10),
+    "apgd-smooth": Stage(partial(_apgd, smooth=True), 14),
+    "apgd-t": Stage(_apgd_targeted, 25),
+    "square": Stage(_square, 35),
 }

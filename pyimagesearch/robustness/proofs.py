@@ -5,25 +5,28 @@ Models" (2018), https://arxiv.org/abs/1810.12715. A box of inputs is pushed thro
 layer by layer, as a centre and a radius.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
-from keras import activations, layers
 
-from ..classifier import Classifier, full_precision
+from ..classifier import Classifier
 from ..classifier.chains import Link, chain_of
+from ..speed.imports import keras, tf
+from ..speed.traces import in_batches
 
-Box = tuple[tf.Tensor, tf.Tensor]  # centre, radius
+Box = tuple[Any, Any]  # centre, radius
 
-_AFFINE = (layers.Conv2D, layers.Dense, layers.BatchNormalization, layers.Rescaling)
-_MONOTONE = (layers.MaxPooling2D, layers.GlobalMaxPooling2D, layers.ReLU)
-_AVERAGING = (layers.AveragePooling2D, layers.GlobalAveragePooling2D)
-_REARRANGING = (layers.Flatten, layers.Reshape, layers.ZeroPadding2D)
-_IDLE = (layers.Dropout, layers.SpatialDropout2D, layers.Activation)
+# By name: a chain has only Keras's own layers.
+_AFFINE = ("Conv2D", "Dense", "BatchNormalization", "Rescaling")
+_MONOTONE = ("MaxPooling2D", "GlobalMaxPooling2D", "ReLU")
+_AVERAGING = ("AveragePooling2D", "GlobalAveragePooling2D")
+_REARRANGING = ("Flatten", "Reshape", "ZeroPadding2D")
+_IDLE = ("Dropout", "SpatialDropout2D", "Activation")
 _KNOWN = (*_AFFINE, *_MONOTONE, *_AVERAGING, *_REARRANGING, *_IDLE)
 _ROUNDOFF = 2.0**-24  # of one float32 operation
 _VALUES_AT_ONCE = 8_000_000  # in the widest tensor of a batch
@@ -39,28 +42,30 @@ def is_provable(classifier: Classifier, shape: tuple[int, ...]) -> bool:
     if not chain or classifier.preprocess or not all(map(_is_plain, chain)):
         return False
     *hidden, last = (link.layer for link in chain)
-    plain = (activations.linear, activations.relu)
-    if any(type(layer) not in _KNOWN or _activation(layer) not in plain for layer in hidden):
+    plain = (keras.activations.linear, keras.activations.relu)
+    if any(_kind(layer) not in _KNOWN or _activation(layer) not in plain for layer in hidden):
         return False
     # Several sigmoids can saturate into a tie that the logits do not show.
-    head = activations.sigmoid if classifier.model.output_shape[-1] == 1 else activations.softmax
-    if type(last) is layers.Softmax:
-        known_head = head is activations.softmax
+    head = (
+        keras.activations.sigmoid
+        if classifier.model.output_shape[-1] == 1
+        else keras.activations.softmax
+    )
+    if _kind(last) == "Softmax":
+        known_head = head is keras.activations.softmax
     else:
-        known_head = type(last) in _KNOWN and _activation(last) in (*plain, head)
+        known_head = _kind(last) in _KNOWN and _activation(last) in (*plain, head)
     return known_head and _reproduces_logits(classifier, shape)
 
 
-@full_precision()
 def _reproduces_logits(classifier: Classifier, shape: tuple[int, ...]) -> bool:
     noise = np.random.default_rng(0).random((2, *shape), dtype=np.float32)
-    logits, first = classifier.logits(noise), tf.zeros(len(noise), tf.int32)
-    ours = worst_logits(classifier, tf.constant(noise), first, 0.0, roundoff=0).numpy()
+    logits, bounds = classifier.logits(noise), partial(worst_logits, classifier, eps=0, roundoff=0)
+    ours = in_batches(bounds, (noise, np.zeros(len(noise), int)))
     tolerance = 1e-4 * max(np.abs(logits).max(), 1)
     return ours.shape == logits.shape and np.allclose(ours, logits - logits[:, :1], 0, tolerance)
 
 
-@full_precision()
 def proved(
     classifier: Classifier, images: np.ndarray, labels: np.ndarray, eps: float
 ) -> np.ndarray:
@@ -68,13 +73,10 @@ def proved(
     _, last = _body_and_last(classifier.model)
     spread = math.prod(last.kernel.shape) if last else classifier.classes**2  # see `worst_logits`
     widest = max(spread, 40 * images[0].size)  # a hidden layer has some 40 channels
-    size, results = max(1, _VALUES_AT_ONCE // widest), []
-    for start in range(0, len(images), size):
-        x, y = tf.constant(images[start : start + size], tf.float32), labels[start : start + size]
-        gaps = worst_logits(classifier, x, tf.constant(y, tf.int32), eps).numpy()
-        gaps[np.arange(len(y)), y] = -np.inf
-        results.append(gaps.max(axis=1) < -1e-5)  # a smaller lead could round to a softmax tie
-    return np.concatenate(results)
+    bounds, size = partial(worst_logits, classifier, eps=eps), max(1, _VALUES_AT_ONCE // widest)
+    gaps = in_batches(bounds, (np.asarray(images, np.float32), labels), size)
+    gaps[np.arange(len(labels)), labels] = -np.inf
+    return gaps.max(axis=1) < -1e-5  # a smaller margin could round to a softmax tie
 
 
 def worst_logits(
@@ -82,7 +84,6 @@ def worst_logits(
     x: tf.Tensor,
     labels: tf.Tensor,
     eps: Any,
-    *,
     momentum: float | None = None,
     roundoff: float = _ROUNDOFF,
 ) -> tf.Tensor:
@@ -116,28 +117,28 @@ def worst_logits(
     return logits + error - label_low + tf.linalg.matvec(spread, radius)
 
 
-def _body_and_last(model: keras.Model) -> tuple[list[Link], layers.Dense | None]:
+def _body_and_last(model: keras.Model) -> tuple[list[Link], keras.Layer | None]:
     """A last dense layer is kept apart: bounding its differences directly is tighter."""
     chain = [link for link in chain_of(model) or () if not _passes_logits(link.layer)]
     if chain:
         last, rank, _ = chain[-1]
-        if type(last) is layers.Dense and rank == 2 and _activation(last) is not activations.relu:
+        if _kind(last) == "Dense" and rank == 2 and _activation(last) is not keras.activations.relu:
             return chain[:-1], last
     return chain, None
 
 
 def _through(layer: keras.Layer, box: Box, roundoff: float, momentum: float | None) -> Box:
     centre, radius = box
-    if isinstance(layer, _AFFINE):
+    if _kind(layer) in _AFFINE:
         box = _through_affine(layer, box, roundoff, momentum)
-    elif isinstance(layer, _AVERAGING):
+    elif _kind(layer) in _AVERAGING:
         centre, radius = _widen(box, _error_rate(math.prod(centre.shape[1:3]), roundoff))
         box = layer(centre), layer(radius)
-    elif isinstance(layer, _REARRANGING):
+    elif _kind(layer) in _REARRANGING:
         box = layer(centre), layer(radius)
-    elif isinstance(layer, _MONOTONE):
+    elif _kind(layer) in _MONOTONE:
         box = _through_monotone(layer, box, roundoff)
-    if _activation(layer) is activations.relu:
+    if _activation(layer) is keras.activations.relu:
         box = _through_monotone(tf.nn.relu, box, roundoff)
     return box
 
@@ -151,7 +152,7 @@ def _through_affine(layer: keras.Layer, box: Box, roundoff: float, momentum: flo
     """The centre goes through the weights, the radius through their absolute values."""
     apply: Callable[..., tf.Tensor] = tf.multiply
     terms = 1
-    if isinstance(layer, layers.BatchNormalization):
+    if _kind(layer) == "BatchNormalization":
         mean, variance = layer.moving_mean, layer.moving_variance
         if momentum is not None:  # statistics of the centres, which spares a clean pass
             mean, variance = tf.nn.moments(box[0], list(range(box[0].shape.rank - 1)))
@@ -159,10 +160,10 @@ def _through_affine(layer: keras.Layer, box: Box, roundoff: float, momentum: flo
                 moving.assign(momentum * moving + (1 - momentum) * new)
         weights = tf.math.rsqrt(variance + layer.epsilon) * (layer.gamma if layer.scale else 1.0)
         offsets = [layer.beta if layer.center else 0.0, -mean * weights]
-    elif isinstance(layer, layers.Rescaling):
+    elif _kind(layer) == "Rescaling":
         weights, offsets = tf.cast(layer.scale, tf.float32), [tf.cast(layer.offset, tf.float32)]
     else:
-        apply = layer.convolution_op if isinstance(layer, layers.Conv2D) else tf.matmul
+        apply = layer.convolution_op if _kind(layer) == "Conv2D" else tf.matmul
         weights, offsets = tf.convert_to_tensor(layer.kernel), [_bias(layer)]
         terms = math.prod(weights.shape[:-1])
 
@@ -191,27 +192,29 @@ def _between(low: tf.Tensor, high: tf.Tensor) -> Box:
     return (high + low) * 0.5, (high - low) * 0.5
 
 
+def _kind(layer: keras.Layer) -> str:
+    return type(layer).__name__
+
+
 def _bias(layer: keras.Layer) -> Any:
     return layer.bias if layer.use_bias else 0.0
 
 
 def _activation(layer: keras.Layer) -> Callable[..., Any]:
-    return getattr(layer, "activation", activations.linear)
+    return getattr(layer, "activation", keras.activations.linear)
 
 
 def _passes_logits(layer: keras.Layer) -> bool:
     """Layers that do nothing in inference, and a final softmax or sigmoid."""
-    return (
-        isinstance(layer, (*_IDLE, layers.Softmax)) and _activation(layer) is not activations.relu
-    )
+    return _kind(layer) in (*_IDLE, "Softmax") and _activation(layer) is not keras.activations.relu
 
 
 def _is_plain(link: Link) -> bool:
     layer = link.layer
     if link.training:
         return False
-    if isinstance(layer, (layers.BatchNormalization, layers.Softmax)):
+    if _kind(layer) in ("BatchNormalization", "Softmax"):
         return layer.axis in (-1, link.rank - 1)
-    if isinstance(layer, layers.ReLU):
+    if _kind(layer) == "ReLU":
         return layer.threshold == 0
     return getattr(layer, "data_format", "channels_last") == "channels_last"

@@ -5,18 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-# The attacks of `cascade.STAGES` in order, each with its rough share of the time.
-ATTACKS = {
-    "fgsm": 1,
-    "pgd": 5,
-    "apgd-ce": 10,
-    "apgd-margin": 10,
-    "apgd-smooth": 14,
-    "apgd-t": 25,
-    "square": 35,
-}
-TRANSFER_ATTACKS = ("fgsm", "pgd")
-
 
 @dataclass
 class Result:

@@ -1,44 +1,16 @@
-"""A fast input gradient, for use in a traced TensorFlow graph."""
+"""A convolution's gradient for its input, computed as a forward convolution.
 
-from collections.abc import Callable
+Gain: GAIN_CONV
+"""
 
 import tensorflow as tf
 
-from ..errors import InputError, first_line
-
-
-def input_gradient(
-    forward: Callable[[tf.Tensor], tf.Tensor],
-    loss: Callable[[tf.Tensor], tf.Tensor],
-    x: tf.Tensor,
-    smooth: bool = False,
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Logits, each image's loss, and that loss's gradient with respect to the image."""
-    overrides = {"Conv2D": "Conv2DInputOnly"} | ({"Relu": "SmoothRelu"} if smooth else {})
-    with x.graph.gradient_override_map(overrides):
-        logits = forward(x)
-    values = loss(logits)
-    try:
-        gradient = tf.gradients(values, x, unconnected_gradients="zero")[0]
-    except LookupError as error:
-        raise InputError(
-            f"a part of the model has no gradient ({first_line(error).partition(' (op')[0]}); "
-            "replace that layer (Resizing has one with bilinear), or evaluate with --attacks square"
-        ) from error
-    return logits, values, tf.convert_to_tensor(gradient)
-
-
-@tf.RegisterGradient("SmoothRelu")
-def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
-    """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
-    z = op.inputs[0]
-    scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
-    return upstream * tf.sigmoid(z * (3 / (scale + 1e-20)))
+FAST_GRADIENTS = {"Conv2D": "Conv2DInputOnly"}
+_WIDE, _NARROW = 16, 4  # input channels from which stride 1 gains, and up to which stride 2 does
 
 
 @tf.RegisterGradient("Conv2DInputOnly")
 def _conv_input_gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tensor, None]:
-    """This gradient is itself a convolution, and on a CPU a forward one is often twice as fast."""
     x, kernel = op.inputs
     names = ("strides", "padding", "explicit_paddings", "dilations", "data_format")
     settings = {name: op.get_attr(name) for name in names}
@@ -51,10 +23,10 @@ def _conv_input_gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tens
         and (settings["dilations"], settings["data_format"]) == ([1, 1, 1, 1], b"NHWC")
         and not settings["explicit_paddings"]
     )
-    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= 16:
+    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= _WIDE:
         if size == 1 or (same and size % 2):
             return tf.nn.conv2d(upstream, _turned(kernel), 1, "SAME"), None
-    elif plain and settings["strides"] == [1, 2, 2, 1] and channels <= 4:
+    elif plain and settings["strides"] == [1, 2, 2, 1] and channels <= _NARROW:
         return _through_stride_2(upstream, kernel, x.shape[1:3], same), None
     return tf.raw_ops.Conv2DBackpropInput(
         input_sizes=tf.shape(x), filter=kernel, out_backprop=upstream, **settings

@@ -1,8 +1,9 @@
 """Adam and BatchNorm as one TensorFlow kernel each, where Keras spells out a dozen operations.
 
-The mathematics is the same. On a small network, training takes about 30% less time.
+The mathematics is the same, and the network is not changed. Gain: GAIN_KERNELS
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,22 @@ import tensorflow as tf
 from keras.layers import BatchNormalization
 
 from ..classifier.chains import Link, chain_of
+
+_STEPS_AT_ONCE = 16  # a small network's step is short enough for Python's share of it to matter
+
+
+class Fused(keras.Model):
+    """Stands in for `network` in `fit` and `evaluate`, and trains its weights in `steps` steps."""
+
+    def __init__(self, network: keras.Model, steps: int) -> None:
+        super().__init__()
+        self.network, self.fused, self.built = network, fused_pass(network, steps), True
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.fused(x) if training and self.fused else self.network(x, training=training)
+
+    def compile(self, **options: Any) -> None:
+        super().compile(jit_compile=False, steps_per_execution=_STEPS_AT_ONCE, **options)
 
 
 class Adam(keras.optimizers.Optimizer):
@@ -38,11 +55,13 @@ class Adam(keras.optimizers.Optimizer):
         )
 
 
-def training_pass(model: keras.Model, momentum: float) -> Callable[[tf.Tensor], tf.Tensor] | None:
-    """The model in training mode, with every BatchNorm fused and at most this `momentum`.
+def momentum_for(memory: int) -> float:
+    """Averages that forget their start within `memory` steps. Keras's own take some 1,000."""
+    return math.exp(-10 / max(memory, 1))
 
-    It calls the layers one by one and changes none. None for a model that does not allow that.
-    """
+
+def fused_pass(model: keras.Model, memory: int) -> Callable[[tf.Tensor], tf.Tensor] | None:
+    """The model in training mode, layer by layer. None for a model that does not allow that."""
     chain = chain_of(model)
     if not chain or any(link.training is not None or _resists(link) for link in chain):
         return None
@@ -50,7 +69,7 @@ def training_pass(model: keras.Model, momentum: float) -> Callable[[tf.Tensor], 
     def run(x: tf.Tensor) -> tf.Tensor:
         for layer, _, _ in chain:
             if type(layer) is BatchNormalization and layer.trainable:
-                x = _normalise(layer, x, min(momentum, layer.momentum))
+                x = _normalise(layer, x, min(momentum_for(memory), layer.momentum))
             else:
                 x = layer(x, training=True)
         return x

@@ -1,14 +1,11 @@
 """The model that `--model` names, as a `Classifier`."""
 
-from pathlib import Path
-
-import keras
-from keras.applications.resnet50 import preprocess_input
+from __future__ import annotations
 
 from ..classifier import Classifier
 from ..errors import InputError, first_line
 from ..files import PathLike
-from ..resnet import ResNet50
+from ..speed.imports import keras
 from .files import check_keras_defaults, load_model
 from .hub import is_imagenet
 
@@ -16,7 +13,10 @@ from .hub import is_imagenet
 def load_classifier(
     model: PathLike = "resnet50", input_range: tuple[float, float] | None = None
 ) -> Classifier:
-    """`model` is "resnet50", a copy of its weights, "keras", or a `.keras` or `.h5` file."""
+    """`model` is "resnet50", a copy of its weights, "keras", or a `.keras` or `.h5` file.
+
+    `input_range` is such a file's black and white, where it does not record them.
+    """
     if not is_imagenet(model):
         return Classifier(load_model(model), input_range)
     if input_range:
@@ -24,12 +24,14 @@ def load_classifier(
     check_keras_defaults()
     if model == "keras":
         return like_resnet50(_stock_resnet50())
-    return like_resnet50(ResNet50(None if model == "resnet50" else Path(model)))
+    from ..resnet import ResNet50
+
+    return like_resnet50(ResNet50("imagenet" if model == "resnet50" else model))
 
 
 def like_resnet50(model: keras.Model) -> Classifier:
     """For a model that takes the output of `keras.applications.resnet50.preprocess_input`."""
-    return Classifier(model, (0, 255), preprocess=preprocess_input)
+    return Classifier(model, (0, 255), preprocess=keras.applications.resnet50.preprocess_input)
 
 
 def _stock_resnet50() -> keras.Model:

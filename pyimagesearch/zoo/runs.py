@@ -1,15 +1,55 @@
-"""Runs of format 1, whose models do not list their training images: working those out."""
+"""Stored runs: their settings, and for format 1, whose models have no record, their images."""
 
 import hashlib
+import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..cli.run_folder import SETTINGS, read_settings
 from ..datasets import Dataset, load_data
 from ..datasets.splits import Split
-from ..errors import InputError
+from ..errors import InputError, first_line
+from ..files import RUN_SETTINGS
+
+FORMAT = 2
+DEFAULTS: dict[str, Any] = {
+    "defense": ["finetune", "pgd"],
+    "eps": 0.1,
+    "epochs": None,
+    "learning_rate": None,
+    "limit": None,
+    "arch": None,
+    "data": None,
+    "image_size": None,
+    "finetune_split": "train",
+    "seed": 0,
+}
+_KINDS = {"data": str, "arch": str, "learning_rate": float}  # of those whose default is None
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    path = folder / RUN_SETTINGS
+    try:
+        settings = dict(json.loads(path.read_bytes()))
+        version = int(settings.pop("format"))
+        if version == 1:
+            settings |= {"learning_rate": None, "limit": None}
+        if version <= FORMAT:
+            for name, default in DEFAULTS.items():
+                kind = _KINDS.get(name, int) | None if default is None else type(default)
+                if not isinstance(settings[name], kind):
+                    raise ValueError(f"its {name} is {settings[name]!r}")
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(
+            f"{path} is damaged ({first_line(error)}); restore it, or move it away"
+        ) from error
+    if version > FORMAT:
+        raise InputError(f"{folder} was written by a newer release; upgrade this one")
+    if version == 1 and (folder / "classes.txt").exists():
+        settings["classes"] = (folder / "classes.txt").read_text("utf-8", "replace").splitlines()
+    return settings
 
 
 def fingerprint(split: Split) -> str:
@@ -24,7 +64,7 @@ def trained_on(model: Path, at_hand: Split) -> np.ndarray | None:
     Its data is where its settings say or, if it has moved, it may be the data `at_hand`.
     """
     folder = model.resolve().parent
-    settings = read_settings(folder) if (folder / SETTINGS).exists() else {}
+    settings = read_settings(folder) if (folder / RUN_SETTINGS).exists() else {}
     if not settings.get("fingerprint"):
         return None
     with suppress(InputError):

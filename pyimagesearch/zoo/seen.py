@@ -5,6 +5,8 @@ files that we save, and in a ledger under the model's weights. The ledger finds 
 Keras's own `load_model` or `save`, which drop it.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 import weakref
@@ -13,12 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import keras
 import numpy as np
 
-from ..datasets.splits import Split
 from ..errors import InputError
 from ..files import PathLike, atomic
+from ..speed.imports import keras
 
 _MAX_IMAGES = 50_000_000
 _NO_DIGESTS = np.zeros(0, np.uint64)
@@ -28,7 +29,7 @@ class Seen(NamedTuple):
     trained: np.ndarray = _NO_DIGESTS
     validated: np.ndarray = _NO_DIGESTS  # kept back from the training data, to choose an epoch
 
-    def union(self, other: Self | None) -> "Seen":
+    def union(self, other: Self | None) -> Seen:
         return Seen(*map(np.union1d, self, other or Seen()))
 
 
@@ -71,24 +72,6 @@ def read_record(archive: PathLike) -> Seen | None:
         if any(members.getinfo(name).file_size > 8 * _MAX_IMAGES for name in names):
             raise InputError(f"it lists over {_MAX_IMAGES:,} training images")
         return Seen(*(np.frombuffer(members.read(name), "<u8") for name in names))
-
-
-def unseen_rows(
-    split: Split, seen: Seen | None, order: np.ndarray, count: int
-) -> tuple[np.ndarray, int]:
-    """The first `count` positions of `order` that are unseen, and how many were passed over."""
-    if seen is None:
-        return np.sort(order[:count]), 0
-    known, rows, read = np.concatenate(seen), order[:0], 0
-    while len(rows) < count and read < len(order):  # no more is read than is needed
-        block = order[read : (read := read + max(count - len(rows), read // 4))]
-        rows = np.append(rows, block[~np.isin(split.select(block).digests, known)])
-    if not len(rows):
-        raise InputError(
-            f"the model was trained on all {len(split)} of these images, so a figure would "
-            "flatter it; give images that it has not seen, such as the test part"
-        )
-    return np.sort(rows[:count]), min(read, len(order)) - len(rows)
 
 
 def weights_digest(weights: list[np.ndarray]) -> str:

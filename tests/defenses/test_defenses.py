@@ -14,6 +14,7 @@ from pyimagesearch.datasets.splits import from_arrays
 from pyimagesearch.defenses import defend
 from pyimagesearch.defenses.recipes import Recipe
 from pyimagesearch.errors import InputError, TrainingFailed
+from pyimagesearch.robustness import evaluate
 from pyimagesearch.robustness.proofs import proved
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed import kernels
@@ -55,7 +56,10 @@ def test_interval_training_gives_proofs_that_attacks_respect(lessons, digits):
     assert certain.mean() > 0.4
     assert not pgd(classifier, *digits, 0.1).success[certain].any()
     row = score(model, model, from_arrays(*digits), 0.1, seed=0, progress=False)
-    assert certain.mean() == row["proved"] <= row["all_attacks"] <= row["fresh_pgd"] + 1e-9
+    assert row["proved"] == certain.mean()
+    (unaided,) = evaluate(classifier, digits, 0.1, proofs=False).results  # attacks every image
+    assert unaided.robust[certain].all()
+    assert row["all_attacks"] == pytest.approx(unaided.robust_accuracy, abs=0.011)
 
 
 def test_tf_data_a_0_to_255_model_and_callbacks(lessons, digits):
@@ -117,7 +121,7 @@ def test_fused_kernels_train_like_keras(lessons):
     def trained(optimizer, fuse):
         keras.utils.set_random_seed(0)
         model = small_network(layers.Conv2D(2, 3, activation="relu"), layers.BatchNormalization())
-        run = fused.training_pass(model, 0.99) if fuse else partial(model, training=True)
+        run = kernels.fused_pass(model, 10**6) if fuse else partial(model, training=True)
         for rows in np.arange(640).reshape(5, -1):
             with tf.GradientTape() as tape:
                 loss = keras.losses.SparseCategoricalCrossentropy(True)(y[rows], run(x[rows]))
@@ -125,7 +129,7 @@ def test_fused_kernels_train_like_keras(lessons):
         return model(x[:20])
 
     np.testing.assert_allclose(
-        trained(fused.Adam(1e-3), True), trained(keras.optimizers.Adam(), False), atol=5e-3
+        trained(kernels.Adam(1e-3), True), trained(keras.optimizers.Adam(), False), atol=5e-3
     )
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT
-from pyimagesearch.cli.class_names import find_class, read_class_names
 
+from pyimagesearch.cli.class_names import find_class, read_class_names
 from pyimagesearch.errors import InputError
 from pyimagesearch.utils import get_class_idx, imagenet_names
 

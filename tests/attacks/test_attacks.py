@@ -11,6 +11,7 @@ from keras import layers
 
 from pyimagesearch import losses
 from pyimagesearch.attacks import apgd, fgsm, pgd, square
+from pyimagesearch.attacks.goals import measure_gradient
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.errors import InputError
 from pyimagesearch.robustness import evaluate
@@ -126,5 +127,6 @@ def test_the_fast_gradient_is_tensorflows(shape, size, stride, padding):
     with tf.GradientTape() as tape:
         tape.watch(x)
         loss = losses.margin(model(x), *goals)
-    gradient = Classifier(model, (0, 1)).gradient(losses.margin, x.numpy(), *goals)[2]
+    state = {"x": x.numpy(), "labels": goals[0], "targets": goals[1]}
+    gradient = measure_gradient(Classifier(model, (0, 1)), losses.margin, state)["gradient"]
     np.testing.assert_allclose(gradient, tape.gradient(loss, x), atol=1e-5)

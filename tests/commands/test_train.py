@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import keras
@@ -12,6 +13,7 @@ import pytest
 from helpers import ROOT, read_json, write_class_folders
 from PIL import Image
 
+from pyimagesearch import datagen
 from pyimagesearch.evaluate import main as evaluate
 from train_adversarial_defense import main
 
@@ -116,7 +118,7 @@ def test_resume_after_a_kill_but_not_before(run, refused, data):
 
 def test_a_run_of_format_1_opens_and_resumes(run, refused):
     """Release 0.1.0 made it from 130 shrunken digits, and was stopped after 10 of 30 epochs."""
-    shutil.unpack_archive(ROOT / "tests" / "format1_run.tar.xz", filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format1_run.tar.xz"), filter="data")
     undefended = weights("run/undefended.keras")
     shutil.copy("run/undefended.keras", "run/best.keras")
     flags = ("--data", "digits.npz", "--attacks", "fgsm", "--json", "r.json")
@@ -169,3 +171,33 @@ def test_an_empty_class_and_huge_images_are_refused(refused, digits):
     np.savez("large.npz", x=np.random.random((30, 300, 300)), y=np.arange(30) % 2)
     assert "shrink" in refused(main, "--data", "large.npz")
     assert not Path("output").exists()
+
+
+def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch):
+    calls = Counter()
+
+    def counted(function):
+        return lambda *given, **more: calls.update([function.__name__]) or function(*given, **more)
+
+    for name in ("generate_adversarial_batch", "generate_mixed_adverserial_batch"):
+        monkeypatch.setattr(datagen, name, counted(getattr(datagen, name)))
+    flags = ("--defense", "finetune", "mixed", "--epochs", 1, "--limit", 200, "--quiet")
+    run(main, *data, *flags, "--learning-rate", 0.002)
+    report = read_json("output/report.json")
+    assert calls["generate_adversarial_batch"] == 2
+    assert calls["generate_mixed_adverserial_batch"] >= 2
+    assert (report["test_images"], report["settings"]["learning_rate"]) == (40, 0.002)
+
+
+def test_ibp_and_the_large_network_through_the_command(run, mnist):
+    images, labels = mnist.train.first(1500).arrays()
+    np.savez("data.npz", x=images[:, 2:26, 2:26].reshape(-1, 8, 3, 8, 3).mean((2, 4)), y=labels)
+    status, out, _ = run(
+        main, "--data", "data.npz", "--defense", "ibp", "--eps", 0.02, "--epochs", 25
+    )
+    report, model = read_json("output/report.json"), keras.saving.load_model("output/ibp.keras")
+    assert (status, report["recommended"], "proved" in out) == (0, "ibp.keras", True)
+    assert report["table"]["ibp"]["proved"] > 0.5 > report["table"]["undefended"]["proved"]
+    # Three convolutions, a dense layer of 256 and the head, and 4 numbers for each BatchNorm unit
+    kernels = 16 * 32 + 16 * 32 * 64 + 9 * 64 * 64 + 2 * 2 * 64 * 256 + 257 * 10
+    assert model.count_params() == kernels + 4 * (32 + 64 + 64 + 256)

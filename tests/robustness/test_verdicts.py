@@ -9,9 +9,9 @@ from pyimagesearch.cli import scoreboard
 from pyimagesearch.datasets.splits import from_arrays
 from pyimagesearch.errors import InputError
 from pyimagesearch.robustness import evaluate
-from pyimagesearch.robustness.checks import check_square
 from pyimagesearch.robustness.guessing import skill
 from pyimagesearch.robustness.report import Result
+from pyimagesearch.robustness.trust import check_square
 
 LABELS = (np.arange(1000) % 20 == 19).astype(int)  # 95% are class 0
 IMAGES = (0.2 + 0.6 * LABELS).reshape(-1, 1, 1, 1).repeat(2, 2)

@@ -202,15 +202,14 @@ def test_other_number_types_get_a_figure_but_no_proof(kind):
 def test_tensor_float_32_is_off_while_proving_and_judging_and_then_on_again():
     is_on, states = tf.config.experimental.tensor_float_32_execution_enabled, []
 
-    class Watched(np.ndarray):
-        def __getitem__(self, rows):
-            states.append(is_on())
-            return np.asarray(self)[rows]
+    def watch(x):
+        states.append(is_on())
+        return x
 
-    images = np.zeros((2, 2, 2, 1), "float32")
-    proved(tiny(TINY["dense"]()), images.view(Watched), np.zeros(2, int), 0.1)
-    watch = layers.Lambda(lambda x: states.append(is_on()) or x, lambda shape: shape)
-    tiny([watch, *TINY["dense"]()]).predict(images)
-    assert len(states) >= 2
+    classifier, images = tiny(TINY["dense"]()), np.zeros((2, 2, 2, 1), "float32")
+    classifier.preprocess = watch  # which both pass through
+    proved(classifier, images, np.zeros(2, int), 0.1)
+    classifier.predict(images)
+    assert len(states) == 3
     assert not any(states)
     assert is_on()

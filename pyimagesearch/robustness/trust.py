@@ -8,14 +8,19 @@ from collections import Counter
 
 import numpy as np
 
+from ..attacks.goals import measure_gradient
 from ..classifier import NOT_FINITE, Classifier
 from ..datasets.splits import Split
 from ..errors import InputError
-from ..losses import DLR_CLASSES, NO_TARGET, check_classes, cross_entropy
+from ..losses import DLR_CLASSES, NO_TARGET, cross_entropy, per_image_classes
 from .cascade import ATTACKS
 from .guessing import skill
 from .report import Result
 
+_PROBES = 32  # images for the checks that need no statistics
+_ROUNDING = 0.02  # of the largest output: what even half precision stays within
+_LOW_KAPPA = 0.4  # below it, a model is probably not fed as it was trained
+_BETTER, _GOOD, _IMAGES_A_CLASS = 0.1, 0.7, 5  # what another class order must show to be believed
 _CLASS_ORDER = (
     "Keras numbers class folders alphabetically (0, 1, 10, 2); "
     "if the model does not, list its classes in order with --classes"
@@ -36,14 +41,17 @@ def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
             "the model's outputs are random, so these attacks would overstate its robustness; "
             "remove what is random at inference, such as Dropout called with training=True"
         )
-    if np.abs(classifier.outputs(images[:1]) - outputs[:1]).max() > 0.02 * np.abs(outputs).max():
+    if (
+        np.abs(classifier.outputs(images[:1]) - outputs[:1]).max()
+        > _ROUNDING * np.abs(outputs).max()
+    ):
         raise InputError(
             "the model's answer for an image depends on the rest of its batch; "
             "remove any training=True from its BatchNormalization"
         )
     logits, rows = classifier.logits(images), np.arange(len(images))
     shortfall = logits.max(axis=1) - logits[rows, classifier.predict(images)]
-    if not (shortfall <= 0.02 * np.abs(logits).max()).all():
+    if not (shortfall <= _ROUNDING * np.abs(logits).max()).all():
         raise InputError(
             "the model's answers do not follow its logits, as when several sigmoid outputs all "
             "round to 1; end it with a softmax, one sigmoid, or no activation"
@@ -53,9 +61,8 @@ def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
 def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarray) -> list[str]:
     # A little noise, since a blank image can sit on a ReLU's kink.
     nearby = (images + np.random.default_rng(0).uniform(-0.01, 0.01, images.shape)).clip(0, 1)
-    gradient = classifier.gradient(cross_entropy, nearby, labels, np.full_like(labels, NO_TARGET))[
-        2
-    ]
+    state = {"x": nearby, "labels": labels, "targets": np.full_like(labels, NO_TARGET)}
+    gradient = measure_gradient(classifier, cross_entropy, state)["gradient"]
     flat = gradient.reshape(len(images), -1)
     share = np.mean(~flat.any(axis=1) | ~np.isfinite(flat).all(axis=1))
     problem = f"the gradient is zero or NaN on {share:.0%} of the images tried"
@@ -68,7 +75,7 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
 
 
 def check_model(classifier: Classifier, sample: Split, gradients: bool) -> list[str]:
-    images, labels = next(sample.hold_out(32)[1].chunks())
+    images, labels = next(sample.hold_out(_PROBES)[1].chunks())
     check_outputs(classifier, images)
     warnings = check_accuracy(classifier, sample)
     return warnings + check_gradients(classifier, images, labels) if gradients else warnings
@@ -83,13 +90,14 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
             f"the data names {len(sample.names)} classes and the model has {classes}, so their "
             "order would be a guess; list all the model's classes in order with --classes"
         )
-    check_classes(logits, labels)
+    per_image_classes(labels, *logits.shape)
     accuracy = np.mean(answers == labels)
 
     usual = {c: Counter(answers[labels == c]).most_common(1)[0] for c in np.unique(labels)}
     renumbered = sum(count for _, count in usual.values()) / len(labels)
     one_to_one = len({answer for answer, _ in usual.values()}) == len(usual) > 1
-    if one_to_one and renumbered > max(accuracy + 0.1, 0.7) and len(labels) >= 5 * len(usual):
+    enough = len(labels) >= _IMAGES_A_CLASS * len(usual)
+    if one_to_one and renumbered > max(accuracy + _BETTER, _GOOD) and enough:
         raise InputError(
             f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
             f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
@@ -109,7 +117,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
         return ["the images are all of one class, so always naming it would look robust"]
     if accuracy <= largest:
         return [f"{facts}: always naming that class would score as well"]
-    return [f"{facts}, which is not far above guessing; {remedy}"] if kappa < 0.4 else []
+    return [f"{facts}, which is not far above guessing; {remedy}"] if kappa < _LOW_KAPPA else []
 
 
 def check_square(result: Result) -> list[str]:

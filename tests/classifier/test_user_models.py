@@ -98,18 +98,6 @@ def test_the_range_is_never_guessed(digit_model, digit_file):
         Classifier(load_model(digit_file), (0, 255))
 
 
-def test_random_outputs_stop_the_evaluation(digit_model, digits):
-    image = keras.Input(IMAGE)
-    noisy = keras.Model(
-        image,
-        digit_model(
-            layers.Lambda(lambda x: x + 0.1 * keras.random.normal(ops.shape(x)), IMAGE)(image)
-        ),
-    )
-    with pytest.raises(InputError, match="random"):
-        robust(noisy, digits, (0, 1))
-
-
 def test_masked_gradients_stop_it_and_square_sees_through_them(digit_model, digits):
     image = keras.Input(IMAGE)
     rounding = Classifier(keras.Model(image, digit_model(ops.round(image * 255) / 255)), (0, 1))

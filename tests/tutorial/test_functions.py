@@ -14,8 +14,11 @@ from keras.applications.resnet50 import preprocess_input
 import predict_normal
 from generate_targeted_adversary import clip_eps, generate_targeted_adversaries, preprocess_image
 from pyimagesearch.datagen import generate_adversarial_batch, generate_mixed_adverserial_batch
+from pyimagesearch.datasets import mnist
 from pyimagesearch.fgsm import generate_image_adversary
+from pyimagesearch.resnet import ResNet50
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.utils import decode_predictions
 
 
 def test_preprocess_image():
@@ -112,3 +115,47 @@ def test_the_mixed_generator_feeds_fit(digits):
     batches = generate_mixed_adverserial_batch(model, 32, digits[0], labels, (28, 28, 1), eps=0.1)
     first, last = model.fit(batches, steps_per_epoch=10, epochs=2, verbose=0).history["loss"]
     assert last < first
+
+
+def test_an_edited_model_is_traced_again(digits):
+    model = keras.Sequential(
+        [keras.Input((28, 28, 1)), keras.layers.Flatten(), keras.layers.Dense(10)]
+    )
+
+    def agrees_with_a_new_copy():
+        copy = keras.models.clone_model(model)
+        copy.set_weights(model.get_weights())
+        return np.array_equal(*(generate_image_adversary(m, *digits, 0.1) for m in (model, copy)))
+
+    assert agrees_with_a_new_copy()
+    model.layers[-1].activation = keras.activations.tanh
+    assert agrees_with_a_new_copy()
+    model.add(keras.layers.Dense(10))
+    assert agrees_with_a_new_copy()
+    model.pop()
+    assert agrees_with_a_new_copy()
+
+
+def test_fgsm_can_be_stepped_through_eagerly(digit_model, digits):
+    compiled = generate_image_adversary(digit_model, digits[0][:2], digits[1][:2])
+    tf.config.run_functions_eagerly(True)
+    try:
+        eager = generate_image_adversary(digit_model, digits[0][:2], digits[1][:2])
+    finally:
+        tf.config.run_functions_eagerly(False)
+    assert np.mean(eager == compiled) > 0.99
+
+
+def test_the_stand_ins_for_downloads():
+    (trainX, trainY), (testX, testY) = mnist.load_data()
+    assert (trainX.shape, testX.shape, trainX.dtype) == (
+        (60_000, 28, 28),
+        (10_000, 28, 28),
+        "uint8",
+    )
+    assert (trainY[:3].tolist(), testY[:3].tolist()) == ([5, 0, 4], [7, 2, 1])
+
+    image = preprocess_input(preprocess_image(cv2.imread(str(PIG))))
+    predictions = ResNet50(weights="imagenet").predict(image, verbose=0)
+    (top,) = decode_predictions(predictions, top=3)
+    assert (len(top), top[0]) == (3, ("n02395406", "hog", predictions.max()))

@@ -94,8 +94,11 @@ def test_red_stays_red(run, flag):
 
 def test_a_miss_exits_1_and_leaves_the_output_alone(quick, flag):
     Path("out.png").write_text("precious")
-    status, _, error = quick("-i", "flag.png", "-o", "out.png", "-t", 1, "--steps", 0)
+    status, _, error = quick(
+        "-i", "flag.png", "-o", "out.png", "-t", 1, "--steps", 0, "--figure", "f.png"
+    )
     assert (status, Path("out.png").read_text()) == (1, "precious")
+    assert Image.open("f.png").width > 500
     assert "--eps" in error
 
 
@@ -187,7 +190,9 @@ def test_show_without_a_display(quick, flag, monkeypatch):
 )
 def test_refusals_come_before_the_model_loads(refused, flags, monkeypatch):
     shutil.copy(PIG, "pig.jpg")
-    monkeypatch.setattr("pyimagesearch.cli.start_tensorflow", lambda: pytest.fail("too late"))
+    monkeypatch.setattr(
+        "pyimagesearch.cli.photos.start_tensorflow", lambda: pytest.fail("too late")
+    )
     refused(attack, "-i", "pig.jpg", "-t", 189, *flags)
     assert [path.name for path in Path().iterdir()] == ["pig.jpg"]
     assert Path("pig.jpg").read_bytes() == PIG.read_bytes()
@@ -198,11 +203,29 @@ def test_cut_short_weights_are_refused(refused):
     assert "--model FILE" in refused(predict, "-i", PIG, "--model", "model.safetensors")
 
 
-def test_keras_own_resnet50_takes_the_same_path(run, monkeypatch):
-    stock = keras.applications.ResNet50(weights=None)
-    monkeypatch.setattr("keras.applications.ResNet50", lambda weights: stock)
-    out = run(attack, "-i", PIG, "-o", "out.png", "-t", 189, "--steps", 1, "--model", "keras")[1]
-    assert "largest pixel change in the file" in out
+def test_keras_own_resnet50_takes_the_same_path(run, resnet, monkeypatch):
+    """Its weights need a download, so ours answer for it: both take `preprocess_input`'s output."""
+    monkeypatch.setattr("keras.applications.ResNet50", lambda weights: resnet.model)
+    assert run(attack, "-i", PIG, "-o", "out.png", "-t", 189, "--model", "keras")[0] == 0
+    saved = keras.applications.resnet50.preprocess_input(pixels_of("out.png")[None] * 1.0)
+    assert resnet.model(saved)[0, 189] >= 0.99
+
+
+def test_the_last_step_is_printed_and_every_loss_recorded(quick, flag):
+    flags = ("-i", "flag.png", "-o", "o.png", "-t", 1, "--eps", 0.1, "--json", "r.json")
+    out = quick(*flags, "--learning-rate", 0.4)[1]
+    losses = read_json("r.json")[0]["losses"]
+    step, loss = re.findall(r"step: (\d+), loss: (.*)\.\.\.", out)[-1]
+    assert (int(step) + 1, float(loss)) == (len(losses), pytest.approx(losses[-1]))
+    assert losses[0] > 0 > losses[-1]
+    quick(*flags)
+    assert len(read_json("r.json")[0]["losses"]) < len(losses)
+
+
+def test_an_edit_of_clip_eps_shows_in_the_file(quick, flag, monkeypatch):
+    monkeypatch.setattr("pyimagesearch.adversary.clip_eps", lambda tensor, eps: tensor * 1)
+    assert quick("-i", "flag.png", "-o", "out.png", "-t", 1, "--eps", "1/255")[0] == 0
+    assert np.abs(pixels_of("out.png") - flag).max() > 1
 
 
 @pytest.fixture(scope="module")
@@ -268,7 +291,7 @@ def test_ctrl_c_in_a_folder_records_what_was_finished(quick, flag, monkeypatch):
             raise KeyboardInterrupt
         return read_photo(path)
 
-    monkeypatch.setattr("generate_targeted_adversary.read_photo", read_until_interrupted)
+    monkeypatch.setattr("pyimagesearch.cli.folders.read_photo", read_until_interrupted)
     assert quick("-i", "in", "-o", "out", "-t", 1, "--eps", 0.1, "--json", "r.json")[0] == 130
     saved = [Path(entry["output"]) for entry in read_json("r.json")]
     assert saved == sorted(Path("out").iterdir()) != []

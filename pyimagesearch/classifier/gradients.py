@@ -1,0 +1,42 @@
+"""The gradient of a model with respect to its image, as a `GradientTape` gets it."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+
+from ..errors import InputError, first_line
+from ..speed.convolutions import FAST_GRADIENTS
+
+_SHARPNESS = 3  # of a smoothed ReLU's corner, relative to the layer's mean absolute input
+
+
+def recorded(
+    forward: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, smooth: bool = False
+) -> tf.Tensor:
+    """`forward(x)`, as one step on the tape. A tape alone would ignore our own gradients."""
+    overrides = FAST_GRADIENTS | ({"Relu": "SmoothRelu"} if smooth else {})
+    with record.stop_recording(), x.graph.gradient_override_map(overrides):
+        logits = forward(x)
+
+    def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
+        try:
+            (gradient,) = tf.gradients(logits, x, upstream, unconnected_gradients="zero")
+        except LookupError as error:
+            raise InputError(
+                f"a part of the model has no gradient ({first_line(error).partition(' (op')[0]}); "
+                "replace that layer (Resizing has one with bilinear), or evaluate with "
+                "--attacks square"
+            ) from error
+        return [tf.where(tf.math.is_nan(gradient), 0.0, gradient)]
+
+    record.record_operation("Model", [logits], [x], backward)
+    return logits
+
+
+@tf.RegisterGradient("SmoothRelu")
+def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
+    """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
+    z = op.inputs[0]
+    scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
+    return upstream * tf.sigmoid(z * (_SHARPNESS / (scale + 1e-20)))

@@ -1,0 +1,129 @@
+"""Any number of photos in one command: where each result goes, and the record of them all."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from ..errors import BadPhoto, InputError
+from ..files import (
+    FIGURE_SUFFIXES,
+    check_distinct,
+    check_output,
+    check_output_folder,
+    check_unused,
+    write_json,
+)
+from ..images import OUTPUT_SUFFIXES, Photo, image_files, read_photo
+from . import complain, info
+
+_PHOTOS_AT_ONCE = 8  # one batch of a large model
+_VALUES_AT_ONCE = 48_000_000
+
+
+class Batch:
+    """Photos to work through. A bad one is reported, and the rest go on.
+
+    As a context, it saves its `records` to `json` however it ends, each with its path as `key`.
+    """
+
+    def __init__(self, paths: Iterable[Path], json: Path | None, key: str) -> None:
+        self.paths, self.json, self.key = [*paths], json, key
+        self.many = len(self.paths) > 1
+        self.records: dict[Path, dict] = {}
+        if not self.many:
+            read_photo(*self.paths)  # with no other to go on to, refuse before the model loads
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.json and self.records:
+            finished = filter(self.records.__contains__, self.paths)
+            write_json(
+                self.json, [{self.key: str(path), **self.records[path]} for path in finished]
+            )
+
+    def results(
+        self, prepare: Callable[[Photo], Any], work: Callable[[list], Iterable], bar: bool = False
+    ) -> Iterator[tuple[Path, Any]]:
+        """Read and `prepare` each photo, `work` on a few at a time, and yield each result."""
+        group, values = {}, 0
+        hidden = not (bar and self.many) or None  # None: hidden unless on a terminal
+        for path in (progress := tqdm(self.paths, unit="photo", disable=hidden, leave=False)):
+            with self.going_on(path):
+                group[path] = prepare(read_photo(path))
+                values += group[path].size
+            full = len(group) == _PHOTOS_AT_ONCE or values >= _VALUES_AT_ONCE
+            if group and (full or path == self.paths[-1]):
+                finished, group, values = self._work_on(group, work), {}, 0
+                progress.clear()
+                yield from finished
+
+    @contextmanager
+    def going_on(self, path: Path) -> Iterator[None]:
+        """Bad input in this block is that photo's alone."""
+        try:
+            yield
+        except InputError as error:
+            complain(error if str(path) in str(error) else f"{path}: {error}")
+            self.records[path] = {"success": False, "error": str(error)}
+
+    def status(self) -> int:
+        """2 if a photo could not be used, 1 if an attack missed, and else 0."""
+        records = self.records.values()
+        return max(2 if "error" in x else int(not x.get("success", True)) for x in records)
+
+    def print_counts(self) -> None:
+        saved, bad = (
+            sum(bool(x.get(k)) for x in self.records.values()) for k in ("success", "error")
+        )
+        missed = len(self.paths) - saved - bad
+        info(f"{saved} saved, {missed} missed, {bad} could not be used", not self.many)
+
+    def _work_on(self, group: dict[Path, Any], work: Callable[[list], Iterable]) -> list:
+        try:
+            return [*zip(group, work([*group.values()]), strict=True)]
+        except BadPhoto:
+            if len(group) > 1:
+                return [pair for path in group for pair in self._work_on({path: group[path]}, work)]
+            with self.going_on(*group):
+                raise
+            return []
+
+
+def plan_outputs(args: Namespace) -> dict[Path, Path]:
+    """Each input of the attack script with its output, checked before any slow work."""
+    inputs, output = image_files(args.input), Path(args.output)
+    many = len(args.input) > 1 or args.input[0].is_dir()
+    if many or output.is_dir() or args.output.endswith("/"):
+        if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
+            raise InputError(f"with several photos -o must be a folder, not {output}")
+        check_output_folder(output)
+        outputs = [output / f"{stem}.png" for stem in _distinct_stems(inputs)]
+        check_unused(outputs, "choose another folder for -o")
+    else:
+        check_output(output, OUTPUT_SUFFIXES)
+        outputs = [output]
+    for path, suffixes in ((args.figure, FIGURE_SUFFIXES), (args.json, ())):
+        waits = path and path.parent == output and not output.exists()  # for a folder yet to make
+        check_output(output.with_name(path.name) if waits else path, suffixes)
+    read = [*inputs, args.mask, args.model, args.classes]
+    check_distinct(read, [*outputs, args.figure, args.json])
+    return dict(zip(inputs, outputs, strict=True))
+
+
+def _distinct_stems(inputs: list[Path]) -> Iterator[str]:
+    """Repeats of a stem become `<stem>-2`, `<stem>-3`..."""
+    stems = {path.stem.casefold() for path in inputs}  # some disks ignore letter case
+    used: Counter[str] = Counter()
+    for path in inputs:
+        key = path.stem.casefold()
+        used[key] += 1
+        while used[key] > 1 and f"{key}-{used[key]}" in stems:
+            used[key] += 1
+        yield path.stem + (f"-{used[key]}" if used[key] > 1 else "")

@@ -1,0 +1,110 @@
+"""What the two photo scripts share: loading their model, and reporting on an attack."""
+
+import os
+import sys
+import tempfile
+import webbrowser
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageShow
+
+from ..budget import describe
+from ..classifier import Classifier
+from ..images import JPEG_SUFFIXES
+from ..photo import Adversary
+from ..speed.imports import start_tensorflow
+from ..utils import imagenet_names
+from ..zoo import load_classifier
+from ..zoo.hub import is_imagenet
+from . import complain, info
+from .class_names import find_class, names_for, read_class_names
+
+FIGURE_ROWS = 6
+
+
+def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequence[str], list]:
+    """The model that the flags name, its classes' names, and the index of each class `typed`."""
+    ours = is_imagenet(args.model)
+    names = read_class_names(args.classes) if args.classes else imagenet_names() if ours else ()
+
+    def indices() -> list[int | None]:
+        return [None if text is None else find_class(text, names) for text in typed]
+
+    if names:
+        indices()  # so that a typing error is refused at once
+    info(f"loading {'pre-trained ResNet50 model' if ours else args.model}...", args.quiet)
+    start_tensorflow()
+    classifier = load_classifier(args.model, args.input_range)
+    if not ours:
+        height, width, channels = shape = classifier.photo_shape
+        # A model that gives NaN for any picture is refused once, and not for each photo.
+        classifier.probabilities(np.random.default_rng(0).random((1, *shape)))
+        seen_as = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
+        low, high = classifier.input_range
+        info(f"photos are stretched to {seen_as}, and fed as {low:g} to {high:g}", args.quiet)
+    names = names_for(classifier.classes, names)
+    return classifier, names, indices()
+
+
+def describe_class(index: int, confidence: float, names: Sequence[str]) -> dict:
+    return {"index": index, "label": names[index], "confidence": float(confidence)}
+
+
+def as_json(result: Adversary, output: Path, names: Sequence[str]) -> dict:
+    keys = ("success", "confident", "target", "levels", "largest_change", "losses")
+    return {
+        "output": str(output) if result.success else None,
+        **describe_class(result.label, result.confidence, names),
+        "before": describe_class(*result.before, names),
+        "views": {view: describe_class(*seen, names) for view, seen in result.verdicts.items()},
+        **{key: getattr(result, key) for key in keys},
+    }
+
+
+def print_result(
+    result: Adversary, names: Sequence[str], args: Namespace, path: Path | None
+) -> None:
+    """What the model makes of the file. For one photo of several, a line that names its `path`."""
+    before, start = result.before.label, f"{path}: " if path else ""
+    if result.source != before:
+        info(f"{start}note: the model sees {names[before]} ({before}), not class {result.source}")
+    elif result.target == before:
+        info(f"{start}note: the model already takes the photo for the target")
+
+    info(f"{start}label: {names[result.label]} confidence: {result.confidence:.2%}")
+    if not path:
+        for view, (label, confidence) in (
+            result.verdicts.items() if len(result.verdicts) > 1 else ()
+        ):
+            info(f"  {view}: {names[label]} {confidence:.2%}")
+        budget = "smallest budget found" if args.smallest and result.success else "budget"
+        when = " before compression" if result.suffix in JPEG_SUFFIXES else ""
+        info(f"{budget}{when}: eps {describe(result.levels / 255)}")
+        info(f"largest pixel change in the file: {result.largest_change}/255")
+
+    advice = f"try more --steps, or an --eps above {result.levels}/255"
+    advice += ", or a larger mask" if args.mask else ""
+    if not result.success:
+        complain(f"{start}the goal was missed, so no file was written; {advice}")
+    elif not result.confident:
+        advice = "this is the least that reaches the class" if args.smallest else advice
+        info(f"{start}note: saved, but short of {result.wanted:.2%} confidence; {advice}")
+
+
+def draw(results: Sequence[Adversary], names: Sequence[str], path: Path | None, show: bool) -> None:
+    """Save the figure. With `show`, a viewer then opens it, and nothing waits."""
+    from .figures import draw_adversaries
+
+    path = path or Path(tempfile.mkdtemp()) / "figure.png"  # the viewer outlives the command
+    draw_adversaries(path, results, names)
+    if not show:
+        return
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        info(f"there is no display; the picture is {path}")
+    elif path.suffix.lower() in (".svg", ".pdf"):
+        webbrowser.open(path.absolute().as_uri())
+    elif not ImageShow.show(Image.open(path)):
+        info(f"there is no picture viewer; the picture is {path}")

@@ -1,0 +1,32 @@
+"""Adversarial training (Madry et al., 2018): each image is replaced by its PGD adversary."""
+
+from typing import Any
+
+from ..attacks.goals import loss_gradient
+from ..budget import linf_step
+from ..classifier import Classifier
+from ..losses import NO_TARGET, cross_entropy
+from ..speed.imports import keras, tf
+from .recipes import Defense, Recipe
+
+_WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
+_SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
+
+
+def recipe(eps: float) -> Recipe:
+    if eps <= _WIDE_EPS:
+        return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
+    return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
+
+
+def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:
+    x = tf.clip_by_value(images + eps * tf.random.uniform(tf.shape(images), -1, 1), 0, 1)
+    no_targets = tf.fill(tf.shape(labels), NO_TARGET)
+    for step in range(recipe.attack_steps):
+        *_, gradient = loss_gradient(classifier, x, labels, no_targets, cross_entropy)
+        size = eps * (1 - _SHORTENING * step / recipe.attack_steps)
+        x = linf_step(images, x, gradient, size, eps, keras.ops)
+    return x
+
+
+DEFENSE = Defense(recipe, examples=examples)

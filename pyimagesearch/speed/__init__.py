@@ -1,0 +1,1 @@
+"""Tricks that change the time and not the result. You can read the rest without them."""
