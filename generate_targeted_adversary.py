@@ -86,9 +86,9 @@ def main(arguments: Arguments) -> int:
         ):
             info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
             with batch.going_on(path):
+                batch.records[path] = photos.as_json(result, outputs[path], names)
                 if result.success:
                     result.save(outputs[path])
-                batch.records[path] = photos.as_json(result, outputs[path], names)
                 info("running inference on the adversarial example...", brief)
                 photos.print_result(result, names, args, path if batch.many else None)
             if args.figure or args.show:

@@ -20,40 +20,48 @@ FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a hidden draft. It becomes the file `path` if the block ends without an error."""
-    final = Path(path)
-    through = _is_written_through(final)
-    folder = Path(tempfile.gettempdir()) if through else final.resolve().parent
-    draft = _draft_in(folder, final.suffix)  # writers go by the suffix
+    final, through = real_path(path), _is_written_through(path)
+    folder = Path(tempfile.gettempdir()) if through else final.parent
+    draft = _draft_in(folder, Path(path).suffix)  # writers go by the suffix
     try:
         folder.mkdir(exist_ok=True)
         yield draft
         if through:
-            with draft.open("rb") as source, final.open("wb") as target:
+            mode = "ab" if _is_stream(path) else "wb"  # what a stream already holds stays
+            with draft.open("rb") as source, Path(path).open(mode) as target:
                 shutil.copyfileobj(source, target)
         else:
-            if final.exists():
+            with suppress(FileNotFoundError):
                 shutil.copymode(final, draft)
-            draft.replace(final.resolve())
+            draft.replace(final)
     except OSError as error:
-        raise _cannot_write(final, error) from error
+        raise _cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
 
 
-def _is_written_through(path: Path) -> bool:
+def real_path(path: PathLike) -> Path:
+    """Unlike `Path.resolve`, this does not raise for links that lead in a circle."""
+    return Path(os.path.realpath(path))
+
+
+def _is_stream(path: PathLike) -> bool:
+    return os.fspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+
+
+def _is_written_through(path: PathLike) -> bool:
     """A pipe, a device, or a file with a second name: renaming onto it would only replace it."""
-    if not path.exists():
-        return False
-    is_stream = path.absolute().parts[1:2] in (("dev",), ("proc",))  # /dev/stdout, sent to a file
-    return is_stream or not path.is_file() or path.stat().st_nlink > 1
+    with suppress(OSError):
+        return Path(path).stat().st_nlink > 1 or not Path(path).is_file() or _is_stream(path)
+    return False
 
 
 def _draft_in(folder: Path, suffix: str = "") -> Path:
     return folder / f".draft-{secrets.token_hex(4)}{suffix}"
 
 
-def _cannot_write(path: Path, error: OSError) -> InputError:
+def _cannot_write(path: PathLike, error: OSError) -> InputError:
     return InputError(f"cannot write {path}: {error.strerror or error}; choose another place")
 
 
@@ -78,7 +86,7 @@ def check_output(path: Path | None, suffixes: Collection[str] = ()) -> None:
     if path.exists() and not os.access(path, os.W_OK):
         raise InputError(f"cannot write {path}: it is read-only; choose another name")
     if not _is_written_through(path):
-        _check_writable(path, path.resolve().parent if path.is_symlink() else path.parent)
+        _check_writable(path, real_path(path).parent if path.is_symlink() else path.parent)
 
 
 def check_output_folder(path: Path) -> None:
@@ -115,4 +123,6 @@ def check_distinct(inputs: Iterable[PathLike | None], outputs: Iterable[Path | N
 
 def _identity(path: Path) -> object:
     """Equal for two names of one file: links, and letter case where the disk ignores it."""
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+    with suppress(OSError):
+        return path.stat().st_dev, path.stat().st_ino
+    return real_path(path)

@@ -28,7 +28,9 @@ def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> t
 def margin(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """By how many logits the goal is reached (positive) or missed (Carlini and Wagner, 2017)."""
     hair = _HAIR * tf.stop_gradient(tf.reduce_max(tf.abs(logits), axis=1))
-    return _contest(tf.reduce_max, logits, labels, targets) - hair
+    gap = _contest(tf.reduce_max, logits, labels, targets) - hair
+    no_answer = tf.math.is_nan(gap) & (targets == NO_TARGET)  # which is not the right answer
+    return tf.where(no_answer, 1.0, gap)
 
 
 def dlr(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 from ..speed.imports import tf
 
 _KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast")
+_SQUASHING = ("Sigmoid", "Relu6", "ClipByValue", "Minimum")  # the last three make a hard sigmoid
 _COARSE_ROUNDING = 0.02  # how far from 1 the probabilities of a bfloat16 model may sum
 
 
@@ -25,10 +26,10 @@ def head_of(outputs: tf.Tensor, sample: Callable[[], np.ndarray]) -> Head:
     if last in ("Softmax", "Sigmoid"):
         return Head(last)
     values = sample()
-    sigmoids = _blends_sigmoids(outputs.op)
-    if not sigmoids and is_distribution(values, _COARSE_ROUNDING):
+    if is_distribution(values, _COARSE_ROUNDING):
         return Head.SOFTMAX
-    return Head.SIGMOID if sigmoids and ((values >= 0) & (values <= 1)).all() else Head.LOGITS
+    in_range = ((values >= 0) & (values <= 1)).all()
+    return Head.SIGMOID if in_range and _blends_sigmoids(outputs.op) else Head.LOGITS
 
 
 def logits_of(outputs: tf.Tensor, head: Head) -> tf.Tensor:
@@ -58,7 +59,7 @@ def _blends_sigmoids(last: tf.Operation) -> bool:
     waiting, met = [last], {last}
     while waiting:
         operation = waiting.pop()
-        if operation.type == "Sigmoid":
+        if operation.type in _SQUASHING:
             return True
         if not any(kind in operation.type for kind in ("MatMul", "Conv", "Einsum", "Softmax")):
             earlier = {tensor.op for tensor in operation.inputs} - met

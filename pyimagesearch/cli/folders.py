@@ -43,7 +43,7 @@ class Batch:
 
     def __exit__(self, *_: object) -> None:
         if self.json and self.records:
-            finished = filter(self.records.__contains__, self.paths)
+            finished = [path for path in self.paths if _is_finished(self.records.get(path))]
             write_json(
                 self.json, [{self.key: str(path), **self.records[path]} for path in finished]
             )
@@ -96,13 +96,18 @@ class Batch:
             return []
 
 
+def _is_finished(record: dict | None) -> bool:
+    """A record is made just before its file, so Ctrl-C may come between the two."""
+    return record is not None and Path(record.get("output") or ".").exists()
+
+
 def plan_outputs(args: Namespace) -> dict[Path, Path]:
     """Each input of the attack script with its output, checked before any slow work."""
     inputs, output = image_files(args.input), Path(args.output)
     many = len(args.input) > 1 or args.input[0].is_dir()
     if many or output.is_dir() or args.output.endswith("/"):
         if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
-            raise InputError(f"with several photos -o must be a folder, not {output}")
+            raise InputError(f"for a folder or several photos, -o must be a folder, not {output}")
         check_output_folder(output)
         outputs = [output / f"{stem}.png" for stem in _distinct_stems(inputs)]
         check_unused(outputs, "choose another folder for -o")

@@ -137,7 +137,8 @@ class Run:
         if args.resumed:  # the same data passed the other checks when the run began
             stored = args.digest or args.fingerprint
             if stored != (self.digest if args.digest else runs.fingerprint(whole)):
-                raise InputError("the run to resume had other data; give that with --data")
+                links = "" if args.digest else " (and no linked subfolders, which it passed over)"
+                raise InputError(f"the run to resume had other data{links}; give that with --data")
             return
         if len(np.unique(self.train.labels)) < 2 or len(self.names) > _MAX_CLASSES:
             raise InputError(f"training needs 2 to {_MAX_CLASSES:,} classes, numbered from 0")

@@ -31,7 +31,7 @@ def with_stored_settings(args: Namespace) -> Namespace:
     for name in given.keys() - {"data", "defense"}:  # data may move, and defenses may be added
         if earlier and given[name] != earlier[name]:
             flag = "--" + name.replace("_", "-")
-            raise InputError(f"the run to resume was not started with this {flag}; leave it out")
+            raise InputError(f"the run to resume had another {flag}; drop it, or {_ELSEWHERE}")
     facts = {"resumed": bool(earlier), "classes": None, "digest": None, "fingerprint": None}
     vars(args).update(facts | DEFAULTS | earlier | given)
     wanted = {*args.defense, *earlier.get("defense", ())}

@@ -64,7 +64,7 @@ def attack_and_report(run: Run) -> None:
         )
     else:
         tried = {*args.defense} - {"finetune", "mixed"}
-        remedy = "a smaller --eps, more --epochs or more data" if tried else "--defense pgd"
+        remedy = "a new run with less --eps, or more --epochs or data" if tried else "--defense pgd"
         info(f"No model here holds under fresh attacks, so try {remedy}.")
 
     report = {

@@ -73,7 +73,7 @@ def load_data(
     if copies.any():
         notes.append(copies_note(int(copies.sum())))
         test = _some_of(test.select(np.flatnonzero(~copies)))
-    return Dataset(train, test, tuple(notes))
+    return Dataset(train and replace(train, for_training_only=True), test, tuple(notes))
 
 
 def copies_note(count: int) -> str:

@@ -48,6 +48,11 @@ def read_folders(
     return None, only, np.zeros(len(only), bool)
 
 
+def file_digests(files: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
+    """The digests that these files have when they are read from class folders."""
+    return _lazy_split(dict.fromkeys(map(Path, files), 0), shape, False, (), "").digests
+
+
 def _usual_shape(files: list[Path]) -> tuple[int, ...]:
     """The commonest size, shrunk to `MAX_SIDE`; grey only if every file is."""
     shapes = [stored_shape(file) for file in files]

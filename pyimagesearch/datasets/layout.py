@@ -17,9 +17,15 @@ def find_parts(root: Folder, classes: Sequence[str], notes: list[str]) -> list[F
         raise InputError(f"found no class folders with images in {root.path}; {_LAYOUTS}")
     if all(folder.name in classes for folder in inside):  # the user has said what they are
         return [root]
-    if len(inside) == 1 and inside[0].filled:  # as archives unpack
-        _note_loose(root, notes)
-        return find_parts(inside[0], classes, notes)
+    # One folder around the data, as archives unpack. Beside it may be unlabelled test images.
+    beside = [f for f in inside if only_names_a_part(f.name) and len(_unwrapped(f).filled) < 2]
+    around = [folder for folder in inside if folder not in beside]
+    if len(inside) == 1 or (len(around) == 1 and not part_of(around[0].name)):
+        around = around or inside
+        if around[0].filled and (len(inside) == 1 or _has_parts(around[0])):
+            notes += [_unlabelled(folder) for folder in inside if folder not in around]
+            _note_loose(root, notes)
+            return find_parts(around[0], classes, notes)
 
     named = {folder.path.name: _unwrapped(folder) for folder in inside if part_of(folder.name)}
     known = {c.name.casefold() for f in named.values() if len(f.filled) > 1 for c in f.filled}
@@ -41,8 +47,7 @@ def find_parts(root: Folder, classes: Sequence[str], notes: list[str]) -> list[F
                 f"{parts[0].path} looks like a part of the data, but {folder.path} beside it "
                 f"does not; {_LAYOUTS}, or give the part alone as --data"
             )
-        why = "has no class folders" if part_of(folder.name) else "is no training or test part"
-        notes.append(f"left out: {folder.path}, which {why}")
+        notes.append(_unlabelled(folder))
     _note_loose(root, notes)
     return parts
 
@@ -70,12 +75,27 @@ def number_classes(
             [(f, exact.get(f.name, loose.get(f.name.casefold(), -1))) for f in part.filled]
         )
         for folder, index in numbered[-1]:
+            again = {inner.name for inner in _unwrapped(folder).filled} & {*names} - {folder.name}
+            if not classes and (len(again) > 1 or folder.name.lower().startswith("unlabel")):
+                raise InputError(
+                    f"{folder.path} lies among the classes, but seems not to be one; move it"
+                )
             if index < 0:
                 where = "the --classes file" if classes else parts[0].path
                 raise InputError(
                     f"the class {folder.path} is not in {where}; add, rename or move it"
                 )
     return names, numbered
+
+
+def _has_parts(folder: Folder) -> bool:
+    inside = folder.filled
+    return _has_parts(inside[0]) if len(inside) == 1 else any(part_of(f.name) for f in inside)
+
+
+def _unlabelled(folder: Folder) -> str:
+    why = "has no class folders" if part_of(folder.name) else "is no training or test part"
+    return f"left out: {folder.path}, which {why}"
 
 
 def _unwrapped(part: Folder) -> Folder:

@@ -24,7 +24,7 @@ class Split:
     shape: tuple[int, ...]  # height, width, channels
     names: tuple[str, ...] = ()  # of the classes, where the data names them
     origin: str = ""  # in words: where the images are, and how they are read
-    for_training_only: bool = False  # it stands in for a test part, but is named a training part
+    for_training_only: bool = False  # by its name
     known_digests: np.ndarray | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -138,7 +138,11 @@ def _looks_shuffled(labels: np.ndarray, count: int) -> bool:
 
 
 def as_split(data: Split | tuple[ArrayLike, ArrayLike], rows_as_stored: bool = False) -> Split:
-    return data if isinstance(data, Split) else from_arrays(*data, rows_as_stored=rows_as_stored)
+    if isinstance(data, Split):
+        return data
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise InputError("give the data as two arrays, (images, labels)")
+    return from_arrays(*data, rows_as_stored=rows_as_stored)
 
 
 def from_arrays(images: ArrayLike, labels: ArrayLike, *, rows_as_stored: bool = False) -> Split:

@@ -15,11 +15,13 @@ from ..classifier import Classifier
 from ..errors import InputError
 from ..files import PathLike
 from ..losses import per_image_classes
+from ..robustness.guessing import skill
+from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
 from ..zoo.seen import Seen, seen_by
 from . import ibp, mixed, pgd
 from .checkpoints import History
-from .feeding import feed_for, of_length
+from .feeding import Feed, feed_for, of_length
 from .recipes import Recipe
 from .validation import comparison, figure, validate
 
@@ -73,8 +75,7 @@ def defend(
     recipe, earlier = recipe or method.recipe(eps), seen_by(model) or Seen()
 
     feed = feed_for(data, validation, earlier, recipe.batch_size, seed, classifier.takes_rows)
-    logits = classifier.logits(feed.validation.read(np.arange(1)))
-    per_image_classes(max(feed.labels.max(), feed.validation.labels.max()), *logits.shape)
+    _check_fit(classifier, feed)
     if method.check:
         method.check(classifier, feed.validation.shape)
     batches, epochs = feed.batches, epochs or recipe.epochs_for(len(feed.batches))
@@ -100,3 +101,19 @@ def defend(
     elif figure(history.kept, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
         warnings.warn(f"robustness had a price: {comparison(history.kept, before)}", stacklevel=2)
     return history
+
+
+def _check_fit(classifier: Classifier, feed: Feed) -> None:
+    """A trained model forgets what the data leaves out or contradicts, and no figure shows it."""
+    logits = np.concatenate([classifier.logits(x) for x, _ in feed.validation.chunks()])
+    answers, labels, classes = logits.argmax(axis=1), feed.validation.labels, logits.shape[1]
+    per_image_classes(max(feed.labels.max(), labels.max()), 1, classes)
+    if not classifier.model.trainable_weights:
+        raise InputError("the model is wholly frozen; set trainable = True on what is to learn")
+    missing = classes - len(np.unique(feed.labels))
+    if missing and not skill(answers, labels, classes).guesses:
+        message = f"the data lacks {missing} of the model's classes, which it will forget"
+        warnings.warn(message, stacklevel=3)
+    if accuracy_in_another_order(answers, labels):
+        message = "the labels are in another order than the model's classes, which it will unlearn"
+        warnings.warn(message, stacklevel=3)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..datasets.folders import file_digests
 from ..datasets.splits import Split, as_split, data_digest, digests_of
 from ..errors import InputError
 from ..speed.imports import tf
@@ -43,6 +44,10 @@ def feed_for(
 
     if isinstance(data, tf.data.Dataset):
         feed = _from_pipeline(pipelines.standardised(data, rows_as_stored), given, earlier)
+        if len(files := pipelines.files_behind(data)) == len(feed.labels):
+            # Keras decodes and resizes a little differently, so record them as we read them too.
+            digests = file_digests(files, feed.validation.shape)
+            feed = replace(feed, seen=feed.seen.union(Seen(validated=digests)))
     else:
         feed = _from_split(as_split(data, rows_as_stored), given, earlier, size, seed)
 

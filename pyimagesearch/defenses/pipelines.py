@@ -54,6 +54,12 @@ def survey(dataset: tf.data.Dataset) -> Survey:
     return Survey(np.concatenate(digests), np.concatenate(labels), [*map(len, labels)])
 
 
+def files_behind(dataset: tf.data.Dataset) -> list[str]:
+    """Those of `image_dataset_from_directory`, if the pipeline begins with it."""
+    own = getattr(dataset, "file_paths", [])
+    return own or [file for earlier in dataset._inputs() for file in files_behind(earlier)]
+
+
 def sample(dataset: tf.data.Dataset, count: int) -> Split:
     """About `count` images from all along the pipeline, which may be sorted by class."""
     share, rng = count / sum(len(labels) for _, labels in dataset), np.random.default_rng(0)

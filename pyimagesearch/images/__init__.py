@@ -161,4 +161,6 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # a damaged file can make a decoder raise nearly anything
-        raise InputError(f"cannot read {name} ({first_line(error)}); copy it again") from error
+        raise InputError(
+            f"cannot read {name} ({first_line(error)}); copy or save it again"
+        ) from error

@@ -46,6 +46,8 @@ def _in_8_bits(image: Image.Image) -> Image.Image:
         levels = np.rint(values * np.float32(255 / white_level(values))).astype(np.uint8)
         white_is_zero = tags.get(Tag.PhotometricInterpretation) == 0
         scaled = Image.fromarray(255 - levels if white_is_zero else levels)
+        if "transparency" in image.info:  # the one value that is clear
+            scaled.putalpha(Image.fromarray(values != image.info["transparency"]))
         scaled.info = {key: image.info[key] for key in ("exif", "xmp") if key in image.info}
         return scaled
     if any(

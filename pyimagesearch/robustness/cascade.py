@@ -14,7 +14,6 @@ from ..budget import Budget, per_image
 from ..classifier import Classifier
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
-_NEARLY = -1e-3  # a margin so close that the model itself may already give way
 _WAVE_VALUES, _SMALLEST_WAVE = 200_000, (2, 16)  # small images come cheap, so they get more
 
 # A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
@@ -64,10 +63,8 @@ class Chunk:
         found = attack(self.attacked, clean, labels, budget.eps, norm=budget.norm, **options)
 
         # An attack's word is not enough: the unmodified model and the budget decide.
-        claimed = (found.margin > _NEARLY) | (self.attacked is not self.classifier)
-        broken = claimed & budget.allows(clean, found.images)
-        if broken.any():
-            broken[broken] = self.classifier.predict(found.images[broken]) != labels[broken]
+        broken = budget.allows(clean, found.images)
+        broken &= self.classifier.predict(found.images) != labels
         margins = np.where(broken, np.inf, np.minimum(found.margin, 0))
         for index in np.flatnonzero(margins > self.margin[rows]):
             if margins[index] > self.margin[row := rows[index]]:

@@ -21,7 +21,8 @@ def rows_to_attack(
     if limit is not None and limit < 1:
         raise InputError(f"the limit must be 1 or more, not {limit}")
     seen, count = _seen(classifier, split), limit or len(split)
-    if seen is None and split.for_training_only:
+    # Only the training script's record has all that a model was ever trained on.
+    if split.for_training_only and not (seen and is_ours(classifier.model)):
         raise InputError(
             f"by their name, {split.origin} are training images, on which a figure would flatter "
             "the model; give test images, or rename these if it never saw them"

@@ -93,14 +93,16 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     per_image_classes(labels, *logits.shape)
     accuracy = np.mean(answers == labels)
 
-    usual = {c: Counter(answers[labels == c]).most_common(1)[0] for c in np.unique(labels)}
-    renumbered = sum(count for _, count in usual.values()) / len(labels)
-    one_to_one = len({answer for answer, _ in usual.values()}) == len(usual) > 1
-    enough = len(labels) >= _IMAGES_A_CLASS * len(usual)
-    if one_to_one and renumbered > max(accuracy + _BETTER, _GOOD) and enough:
+    if renumbered := accuracy_in_another_order(answers, labels):
         raise InputError(
             f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
             f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
+        )
+    single, scores = classes == 2 and not logits[:, 0].any(), logits[:, -1]
+    if single and np.ptp(scores) < 2 and np.mean((scores > 0.5) == labels) > accuracy + _BETTER:
+        raise InputError(
+            "the model's one output looks like a probability, but is no sigmoid, so it is read as "
+            "a logit; end the model with Rescaling(1, offset=-0.5)"
         )
     kappa, guesses = skill(answers, labels, classes)
     largest = np.bincount(labels).max() / len(labels)
@@ -118,6 +120,19 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     if accuracy <= largest:
         return [f"{facts}: always naming that class would score as well"]
     return [f"{facts}, which is not far above guessing; {remedy}"] if kappa < _LOW_KAPPA else []
+
+
+def accuracy_in_another_order(answers: np.ndarray, labels: np.ndarray) -> float | None:
+    """With the classes renumbered, if that would be far better."""
+    usual = [Counter(answers[labels == c]).most_common(1)[0] for c in np.unique(labels)]
+    renumbered = sum(count for _, count in usual) / len(labels)
+    one_to_one = len({answer for answer, _ in usual}) == len(usual) > 1
+    better = renumbered > max(np.mean(answers == labels) + _BETTER, _GOOD)
+    return (
+        renumbered
+        if one_to_one and better and len(labels) >= _IMAGES_A_CLASS * len(usual)
+        else None
+    )
 
 
 def check_square(result: Result) -> list[str]:

@@ -41,7 +41,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def traced(function: Callable[..., Any], classifier: Any, *arrays: Any, **settings: Any) -> Any:
     """A trace reads the current weights, and is made again after any other edit of the model."""
-    model, outline = classifier.model, _outline(classifier.model)
+    model = classifier.model
+    if not model.built:  # weights that are made inside a trace cannot be used outside it
+        with model.distribute_strategy.scope():
+            classifier.outputs(arrays[0][:1])
+    outline = _outline(model)
     if _traces.get(model, [None])[0] != outline:
         _traces[model] = outline, {}
     known, kinds = _traces[model][1], tuple((array.shape[1:], array.dtype) for array in arrays)

@@ -57,5 +57,5 @@ def check_keras_defaults() -> None:
     if keras.config.image_data_format() != "channels_last" or keras.config.floatx() != "float32":
         raise InputError(
             'this network needs Keras\'s usual "image_data_format": "channels_last" and '
-            '"floatx": "float32"; restore them in ~/.keras/keras.json'
+            '"floatx": "float32"; restore them in its keras.json (in $KERAS_HOME or ~/.keras)'
         )

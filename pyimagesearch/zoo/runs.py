@@ -14,6 +14,7 @@ from ..errors import InputError, first_line
 from ..files import RUN_SETTINGS
 
 FORMAT = 2
+_PROBES = 50  # images that show whether two data sets are one
 DEFAULTS: dict[str, Any] = {
     "defense": ["finetune", "pgd"],
     "eps": 0.1,
@@ -67,15 +68,20 @@ def trained_on(model: Path, at_hand: Split) -> np.ndarray | None:
     settings = read_settings(folder) if (folder / RUN_SETTINGS).exists() else {}
     if not settings.get("fingerprint"):
         return None
+    data = None
     with suppress(InputError):
-        size = settings["image_size"]
-        data = load_data(settings["data"], shape=(size, size, None), on_white=True)
-        train = data.train or data.test  # all of it, if it has changed: its fifth is another now
-        if fingerprint(train) == settings["fingerprint"]:
-            train, test = data.for_training()
-            if settings["finetune_split"] == "test" and model.name == "finetune.keras":
-                return np.concatenate([train.digests, test.digests])
-        return train.digests
+        data = load_data(settings["data"], shape=at_hand.shape, on_white=True)
+    if data and fingerprint(data.train or data.test) == settings["fingerprint"]:
+        train, test = data.for_training()
+        leaked = settings["finetune_split"] == "test" and model.name == "finetune.keras"
+        return np.concatenate([train.digests, test.digests]) if leaked else train.digests
+    if data and not data.train and np.isin(at_hand.first(_PROBES).digests, data.test.digests).all():
+        raise InputError(
+            f"{settings['data']} has changed since the run in {folder}, whose release kept no list "
+            "of its training images; give images that were never in it, or train again"
+        )
+    if data:
+        return (data.train or data.test).digests
     if fingerprint(at_hand) != settings["fingerprint"]:
         return None
     was_whole = at_hand.for_training_only

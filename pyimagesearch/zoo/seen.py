@@ -27,7 +27,7 @@ _NO_DIGESTS = np.zeros(0, np.uint64)
 
 class Seen(NamedTuple):
     trained: np.ndarray = _NO_DIGESTS
-    validated: np.ndarray = _NO_DIGESTS  # kept back from the training data, to choose an epoch
+    validated: np.ndarray = _NO_DIGESTS  # the rest of the training data, as kept back to validate
 
     def union(self, other: Self | None) -> Seen:
         return Seen(*map(np.union1d, self, other or Seen()))

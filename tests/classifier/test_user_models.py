@@ -160,3 +160,26 @@ def test_a_bfloat16_ensemble_keeps_its_own_scores(digit_model, digits, activatio
     model = keras.Model(image, layers.Average(**half)(members))
     own = ops.convert_to_numpy(ops.cast(model(digits[0][:5]), "float32"))
     assert np.array_equal(Classifier(model, (0, 1)).probabilities(digits[0][:5]), own)
+
+
+def test_a_hard_sigmoid_is_a_probability_and_a_bare_one_is_refused():
+    images = np.linspace(0.05, 0.95, 40, dtype="float32").reshape(-1, 1, 1, 1)
+    labels = (images.ravel() > 0.5).astype(int)
+    hard, bare = (
+        chain((1, 1, 1), layers.Flatten(), layers.Dense(1, a)) for a in ("hard_sigmoid", None)
+    )
+    hard.set_weights([np.array([[6.0]]), np.array([-3.0])])
+    bare.set_weights([np.array([[1.0]]), np.array([0.0])])
+    assert np.array_equal(Classifier(hard, (0, 1)).predict(images), labels)
+    with pytest.raises(InputError, match="looks like a probability"):
+        evaluate(Classifier(bare, (0, 1)), (images, labels))
+
+
+def test_huge_logits_and_nan_do_not_pass_for_robustness(digit_model, digits, truth):
+    shifted = chain(IMAGE, headless(digit_model), layers.Rescaling(1, 1e5))
+    assert robust(shifted, digits, (0, 1)) == pytest.approx(truth.expected, abs=0.03)
+
+    image = keras.Input(IMAGE)
+    fragile = keras.Model(image, digit_model(image + 0 * ops.sqrt(0.02 - image[:, :1, :1])))
+    report = evaluate(Classifier(fragile, (0, 1)), digits, 0.05, attacks=["square"])
+    assert report.results[0].robust_accuracy == 0

@@ -342,3 +342,12 @@ def test_other_weights_are_not_called_damaged(refused):
     safetensors.numpy.save_file({"weight": np.ones(3)}, "mine.safetensors")
     error = refused(predict, "-i", PIG, "--model", "mine.safetensors")
     assert ("other weights" in error, "delete" in error) == (True, False)
+
+
+def test_a_looping_link_and_a_name_too_long_do_not_end_a_folder(quick, flag):
+    Path("in").mkdir()
+    Path("in/loop.png").symlink_to("loop.png")
+    for name in ("n" * 251 + ".bmp", "n" * 251 + ".png", "z.png"):
+        Image.fromarray(flag).save(f"in/{name}")
+    status, out, error = quick("-i", "in", "-o", "out", "-t", 1, "--eps", 0.1)
+    assert (status, "2 saved" in out, len(error.splitlines())) == (2, True, 2)

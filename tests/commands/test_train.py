@@ -125,6 +125,11 @@ def test_a_run_of_format_1_opens_and_resumes(run, refused):
     assert run(evaluate, "--model", "run/best.keras", *flags)[0] == 0
     assert (read_json("r.json")["images"], read_json("r.json")["clean_accuracy"]) == (26, 25 / 26)
 
+    shutil.move("digits.npz", "first.npz")
+    np.savez("digits.npz", **{key: array[1:] for key, array in np.load("first.npz").items()})
+    assert "has changed since" in refused(evaluate, "--model", "run/best.keras", *flags)
+    shutil.move("first.npz", "digits.npz")
+
     np.savez("other.npz", **{key: array[1:] for key, array in np.load("digits.npz").items()})
     assert "other data" in refused(main, "--resume", "--output-dir", "run", "--data", "other.npz")
     status, out, _ = run(main, "--resume", "--output-dir", "run")

@@ -87,6 +87,8 @@ def test_an_unlabelled_test_folder_is_named_and_left_out(unlabelled):
 @pytest.mark.parametrize(
     ("folders", "cause"),
     [
+        ("cat dog again/cat again/dog", "seems not to be one"),
+        ("train/cat train/dog train/unlabeled test/cat", "seems not to be one"),
         ("train test", "named like a part"),
         ("cat dog test", "named like a part"),
         ("cat dog test/cat test/dog", "looks like a part"),
@@ -113,6 +115,13 @@ def test_classes_may_have_such_names(classes):
     for name in classes.split():
         put(f"data/{name}")
     assert load_data("data").test.names == tuple(classes.split())
+
+
+def test_an_archive_with_its_unlabelled_test_images_outside():
+    for folder in ("a/a/train/cat", "a/a/train/dog", "a/a/valid/cat", "test/test"):
+        put(f"data/{folder}")
+    data = load_data("data")
+    assert (len(data.train), len(data.test), len(data.notes)) == (4, 2, 1)
 
 
 def test_a_class_list_settles_which_level_is_meant():

@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -241,3 +242,22 @@ def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):
         Path("run.ckpt").write_bytes(stored[:size])
         with pytest.raises(InputError, match="damaged"):
             defend(small_network(), few, **options)
+
+
+def test_a_model_that_is_not_built_yet_and_one_that_is_frozen(few, digits):
+    model = keras.Sequential([layers.Flatten(), layers.Dense(10)])
+    defend(model, few, eps=0.02, epochs=4, **QUIET)
+    assert np.mean(model(digits[0]).numpy().argmax(axis=1) == digits[1]) > 0.6
+    model.trainable = False
+    with pytest.raises(InputError, match="frozen"):
+        defend(model, few, **QUIET)
+
+
+def test_data_that_would_make_a_trained_model_forget_gets_a_warning(trained, new_lessons):
+    images, labels = new_lessons
+    for data, words in [
+        ((images[labels < 3], labels[labels < 3]), "lacks 7 of"),
+        ((images, (labels + 1) % 10), "another order"),
+    ]:
+        with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=words):
+            defend(trained, data, **QUIET)

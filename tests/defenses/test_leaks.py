@@ -93,3 +93,23 @@ def test_the_record_survives_keras_own_save_and_load(numbered, digits):
 def test_the_training_images_are_known_in_any_form(refused, digit_file, mnist):
     write_class_folders("pictures", *next(mnist.train.first(60).chunks()), "0123456789")
     assert "trained on all 60" in refused(main, "--model", digit_file, "--data", "pictures")
+
+
+@pytest.mark.parametrize("wrap", [lambda data: data, lambda data: data.cache().prefetch(1)])
+def test_files_that_keras_resized_are_known_in_their_folder(refused, numbered, wrap):
+    write_class_folders(
+        "data", numbered[0].repeat(3, 1).repeat(3, 2)[:, 7:, 4:], numbered[1], "0123456789"
+    )
+    data = keras.utils.image_dataset_from_directory(
+        "data", color_mode="grayscale", image_size=(28, 28)
+    )
+    defend(model := linear(), wrap(data), **QUIET)
+    model.save("mine.keras")
+    flags = ("--model", "mine.keras", "--input-range", 0, 1, "--data", "data")
+    assert "trained on all 600" in refused(main, *flags)
+
+
+def test_a_training_part_is_refused_for_a_model_that_may_have_seen_more(numbered, mnist):
+    defend(model := linear(), numbered, **QUIET)
+    with pytest.raises(InputError, match="are training images"):
+        evaluate(Classifier(model, (0, 1)), mnist.train, limit=50)

@@ -176,3 +176,8 @@ def test_pixels_of_unclear_depth_are_refused(pig, name, store):
     cv2.imwrite(name, store(pig))
     with pytest.raises(InputError, match=f"{name}: .*(scale|store|save)"):
         read_photo(name)
+
+
+def test_a_clear_value_in_16_bits_goes_on_white():
+    Image.fromarray(np.uint16([[0, 0x8080]])).save("a.png", transparency=0)
+    assert read_photo("a.png").pixels[0, :, 0].tolist() == [255, 128]
