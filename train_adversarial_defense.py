@@ -11,6 +11,7 @@ from pathlib import Path
 from pyimagesearch.cli import Arguments, command, flags, info, run_folder, scoreboard
 from pyimagesearch.cli.run import MAX_SIDE, Run
 from pyimagesearch.defenses import DEFENSES
+from pyimagesearch.defenses.feeding import batches
 from pyimagesearch.speed.imports import start_tensorflow
 
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 20, 64, 1e-3  # the tutorial's
@@ -37,14 +38,16 @@ def parse(arguments: Arguments) -> Namespace:
 
 def tutorial(run: Run) -> None:
     """Train a network, fool it with FGSM, and fine-tune it on such adversaries."""
-    from pyimagesearch.datagen import generate_adversarial_batch  # these wait for TensorFlow
-    from pyimagesearch.defenses.feeding import batches
+    # These load TensorFlow, which --help should not wait for.
+    from keras.utils import set_random_seed
+
+    from pyimagesearch.datagen import generate_adversarial_batch
     from pyimagesearch.speed.kernels import Adam, Fused
 
     args, dims = run.args, run.train.shape
-    epochs = args.epochs or (
-        EPOCHS if {"finetune", "mixed"} & {*args.defense} else YARDSTICK_EPOCHS
-    )
+    set_random_seed(args.seed)
+    built_on = "finetune" in args.defense or "mixed" in args.defense
+    epochs = args.epochs or (EPOCHS if built_on else YARDSTICK_EPOCHS)
     rate, loss = args.learning_rate or LEARNING_RATE, "sparse_categorical_crossentropy"
     trainData, testData = batches(run.train, BATCH_SIZE, args.seed), batches(run.test)
 
@@ -64,7 +67,8 @@ def tutorial(run: Run) -> None:
     run.info("generating adversarial examples with FGSM...\n")
     testX, testY = run.to_attack(run.test).arrays()
     advX, advY = next(generate_adversarial_batch(network, len(testX), testX, testY, dims, args.eps))
-    run.print_score("adversarial testing images", *model.evaluate(advX, advY, 256, verbose=0))
+    score = model.evaluate(advX, advY, batch_size=256, verbose=0)
+    run.print_score("adversarial testing images", *score)
 
     # The tutorial fine-tunes on advX and then scores advX. We fine-tune on training images.
     if args.finetune_split == "test":
@@ -81,12 +85,10 @@ def tutorial(run: Run) -> None:
     run.info("fine-tuning network on adversarial examples...")
     with run.saving("finetune", model, originals, epochs) as resumable:
         model.fit(tuneX, tuneY, batch_size=BATCH_SIZE, epochs=epochs, **resumable)
-    score, advScore = (
-        model.evaluate(testData, verbose=0),
-        model.evaluate(advX, advY, 256, verbose=0),
-    )
+    score = model.evaluate(testData, verbose=0)
     run.print_score("normal testing images *after* fine-tuning", *score)
-    run.print_score("adversarial images *after* fine-tuning", *advScore)
+    score = model.evaluate(advX, advY, batch_size=256, verbose=0)
+    run.print_score("adversarial images *after* fine-tuning", *score)
 
 
 @command

@@ -26,7 +26,7 @@ def pgd_peers(
     without_torchvision()
     import torchattacks
 
-    step, classes, compiled = eps / 4, classifier.classes, tf.function(classifier.forward)
+    step, classes, compiled = eps / 4, classifier.classes, tf.function(classifier.forward_with)
     height, width, channels = classifier.photo_shape
 
     def with_cleverhans(x: np.ndarray, y: np.ndarray) -> np.ndarray:

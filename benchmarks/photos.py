@@ -8,9 +8,11 @@ import numpy as np
 from inputs import photo_files, random_targets
 from timing import ROOT, WORK, command, run_named, show
 
-from pyimagesearch import cli
 from pyimagesearch.adversary import Settings
 from pyimagesearch.images import RESIZERS, fit, read_photo
+from pyimagesearch.photo import attack_photos
+from pyimagesearch.speed.imports import start_tensorflow
+from pyimagesearch.zoo import load_classifier
 
 ATTACK = "generate_targeted_adversary.py"
 
@@ -54,10 +56,7 @@ def many() -> None:
 
 def success() -> None:
     """Twenty photos to random targets. The files are read again with OpenCV, and classified."""
-    cli.start_tensorflow()
-    from pyimagesearch.photo import attack_photos
-    from pyimagesearch.zoo import load_classifier
-
+    start_tensorflow()
     classifier, targets = load_classifier(), random_targets(20)
     photos = [read_photo(file) for file in photo_files()]
     for name, settings in {

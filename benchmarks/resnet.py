@@ -10,8 +10,8 @@ from peers import in_batches, pgd_peers
 from timing import call, run_named, show
 from twins import TimmResNet50, to_torch
 
+from pyimagesearch.adversary import loss_and_gradient
 from pyimagesearch.images import fit, read_photo
-from pyimagesearch.losses import two_entropies
 from pyimagesearch.photo import attack_photos
 from pyimagesearch.zoo import load_classifier
 
@@ -34,7 +34,7 @@ def peak() -> None:
 
     layers = [layer for layer in classifier.model.layers if hasattr(layer, "kernel")]
     products_per_image = sum(np.prod([*x.kernel.shape, *x.output.shape[1:-1]]) for x in layers)
-    step = partial(classifier.gradient, two_entropies, IMAGES[:16], np.zeros(16), np.ones(16))
+    step = partial(loss_and_gradient, classifier, PHOTOS[:16], np.zeros(16, int), np.ones(16, int))
     seconds = min(call(step)[0] for _ in range(6)) / 16
     rate = 4 * products_per_image / seconds  # multiply and add, forward and back
     show(

@@ -23,6 +23,11 @@ def tutorial() -> None:
     train("finetune", "--defense", "finetune")
 
 
+def quick() -> None:
+    """The default run on 1,000 images."""
+    train("quick", "--limit", 1000)
+
+
 def default() -> None:
     """PGD training at eps 0.1."""
     train("default", "--defense", "pgd")
@@ -50,4 +55,4 @@ def other_data() -> None:
 
 
 if __name__ == "__main__":
-    run_named(tutorial, default, together, wide, proved, other_data)
+    run_named(tutorial, quick, default, together, wide, proved, other_data)

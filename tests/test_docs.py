@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What each page's snippets must print.
 OUTCOMES = {
     "defenses.md": r"^2 0\.[6-9]\d*$",
-    "extending.md": r"^(0\.[7-9]\d*|1\.0)$",
+    "extending.md": r"^(0\.[7-9]\d*|1\.0)\n.*'val_accuracy': 0\.[89]",
     "read-along.md": r"^step: 0, loss: [\s\S]*^normal: 0\.9\d*\nadversarial: 0\.[0-4]",
     "your-model.md": r"^\[0\.[3-9]\d*, 0\.[0-2]\d*\] \[\]\n0\.[3-9]\d* \(100, 28, 28, 1\)$",
     "your-photo.md": r"^True 189 0\.99\d* \d+$",
@@ -29,7 +29,7 @@ def blocks(page, language):
 def commands(page):
     lines = (line.split("&&")[-1] for block in blocks(page, "bash") for line in block.splitlines())
     typed = (shlex.split(line, comments=True) for line in lines)
-    ours = (words for words in typed if words[:1] == ["python"] and "/" not in words[1])
+    ours = (words for words in typed if words[:1] == ["python"] and "benchmarks" not in words[1])
     return [[word for word in words[1:] if word != "-m"] for words in ours]
 
 
@@ -39,7 +39,7 @@ def readers_files(digit_file, digit_model, digits):
         Path(folder).mkdir()
     for copy in ("pig.jpg", "photos/pig.jpg"):
         shutil.copy(PIG, copy)
-    for copy in ("output/pgd.keras", "output/undefended.keras"):
+    for copy in ("output/pgd.keras", "output/finetune.keras", "output/undefended.keras"):
         shutil.copy(digit_file, copy)
     digit_model.save("mine.keras")
     write_class_folders("images", digits[0][:100], digits[1][:100], "0123456789")
@@ -60,7 +60,7 @@ def test_snippets_as_typed(page, readers_files):
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
 def test_commands(page, readers_files, run):
     for script, *arguments in commands(page):
-        module = importlib.import_module(script.removesuffix(".py"))
+        module = importlib.import_module(script.removesuffix(".py").replace("/", "."))
         if script.startswith("train"):
             assert module.parse([*arguments, "--output-dir", "unused"]).defense
         else:

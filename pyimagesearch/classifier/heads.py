@@ -10,7 +10,7 @@ import numpy as np
 from ..speed.imports import tf
 
 _KEEP_VALUES = ("Identity", "Reshape", "Squeeze", "Cast")
-_SQUASHING = ("Sigmoid", "Relu6", "ClipByValue", "Minimum")  # the last three make a hard sigmoid
+_CLIPPING = ("Relu6", "ClipByValue", "Minimum")  # after which a single output is a hard sigmoid
 _COARSE_ROUNDING = 0.02  # how far from 1 the probabilities of a bfloat16 model may sum
 
 
@@ -29,7 +29,8 @@ def head_of(outputs: tf.Tensor, sample: Callable[[], np.ndarray]) -> Head:
     if is_distribution(values, _COARSE_ROUNDING):
         return Head.SOFTMAX
     in_range = ((values >= 0) & (values <= 1)).all()
-    return Head.SIGMOID if in_range and _blends_sigmoids(outputs.op) else Head.LOGITS
+    kinds = ("Sigmoid", *_CLIPPING) if values.shape[1] == 1 else ("Sigmoid",)
+    return Head.SIGMOID if in_range and _ends_in(outputs.op, kinds) else Head.LOGITS
 
 
 def logits_of(outputs: tf.Tensor, head: Head) -> tf.Tensor:
@@ -40,7 +41,7 @@ def logits_of(outputs: tf.Tensor, head: Head) -> tf.Tensor:
     if last.type == head.value:
         return tf.reshape(tf.cast(last.inputs[0], tf.float32), [-1, outputs.shape[1]])
     logits = tf.math.log(outputs + 1e-30)
-    return logits if head is Head.SOFTMAX else logits - tf.math.log(1 - outputs + 1e-30)
+    return logits if head is Head.SOFTMAX else logits - tf.math.log(tf.maximum(1 - outputs, 1e-30))
 
 
 def is_distribution(outputs: np.ndarray, tolerance: float = 1e-4) -> bool:
@@ -54,12 +55,12 @@ def _last_operation(outputs: tf.Tensor) -> tf.Operation:
     return outputs.op
 
 
-def _blends_sigmoids(last: tf.Operation) -> bool:
-    """Whether a sigmoid comes after the last layer with weights. Earlier ones are hidden units."""
+def _ends_in(last: tf.Operation, kinds: tuple[str, ...]) -> bool:
+    """Whether one of these comes after the last layer with weights. Earlier ones are hidden."""
     waiting, met = [last], {last}
     while waiting:
         operation = waiting.pop()
-        if operation.type in _SQUASHING:
+        if operation.type in kinds:
             return True
         if not any(kind in operation.type for kind in ("MatMul", "Conv", "Einsum", "Softmax")):
             earlier = {tensor.op for tensor in operation.inputs} - met

@@ -61,12 +61,11 @@ class Run:
         return split.hold_out(count, self.args.seed)[1]
 
     def architecture(self, default: str) -> Any:
-        """`SimpleCNN` or `LargeCNN`, as `--arch` or else `default` says, with the seed set anew."""
+        """`SimpleCNN` or `LargeCNN`, as `--arch` or else `default` says."""
         from ..defenses.largecnn import LargeCNN
         from ..simplecnn import SimpleCNN
 
         check_keras_defaults()
-        keras.utils.set_random_seed(self.args.seed)
         return LargeCNN if (self.args.arch or default) == "large" else SimpleCNN
 
     @contextmanager
@@ -87,6 +86,7 @@ class Run:
         self.info(f"training with the {name} defense at eps {describe(args.eps)}...")
         recipe = defense.recipe(args.eps)
         height, width, depth = self.train.shape
+        keras.utils.set_random_seed(args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
         if defense.initialise:
             defense.initialise(model)

@@ -10,7 +10,6 @@ import functools
 import math
 import weakref
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from .imports import keras, tf
 
 _VALUES_PER_BATCH = 1_280_000  # eight photos
 _MAX_BATCH = 256
-_SETTINGS = (bool, int, float, str, tuple, FunctionType)  # what a layer's attributes are made of
+_PLAIN = (bool, int, float, str)
 
 # For each model: its outline, and what was traced while it had that. No trace holds the model.
 _traces: weakref.WeakKeyDictionary[keras.Model, tuple[list, dict]] = weakref.WeakKeyDictionary()
@@ -72,13 +71,6 @@ def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) 
 
 def _outline(layer: keras.Layer) -> list:
     """All of a model but the values of its weights: its layers, their settings and variables."""
-    attributes = vars(layer)
-    return [
-        [value for name, value in attributes.items() if name[0] != "_" and _is_setting(value)],
-        [*map(id, (attributes.get("call"), layer.dtype_policy, *layer._trainable_variables))],
-        [*map(_outline, layer._layers)],
-    ]
-
-
-def _is_setting(value: object) -> bool:
-    return type(value) in _SETTINGS
+    settings = [value for name, value in vars(layer).items() if not name.startswith("_")]
+    parts = [*settings, layer.dtype_policy, *layer._trainable_variables]
+    return [x if type(x) in _PLAIN else id(x) for x in parts] + [*map(_outline, layer._layers)]

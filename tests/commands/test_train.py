@@ -198,11 +198,11 @@ def test_ibp_and_the_large_network_through_the_command(run, mnist):
     images, labels = mnist.train.first(1500).arrays()
     np.savez("data.npz", x=images[:, 2:26, 2:26].reshape(-1, 8, 3, 8, 3).mean((2, 4)), y=labels)
     status, out, _ = run(
-        main, "--data", "data.npz", "--defense", "ibp", "--eps", 0.02, "--epochs", 25
+        main, "--data", "data.npz", "--defense", "ibp", "--eps", 0.05, "--epochs", 25
     )
     report, model = read_json("output/report.json"), keras.saving.load_model("output/ibp.keras")
     assert (status, report["recommended"], "proved" in out) == (0, "ibp.keras", True)
-    assert report["table"]["ibp"]["proved"] > 0.5 > report["table"]["undefended"]["proved"]
+    assert report["table"]["ibp"]["proved"] > 0.4 > report["table"]["undefended"]["proved"]
     # Three convolutions, a dense layer of 256 and the head, and 4 numbers for each BatchNorm unit
     kernels = 16 * 32 + 16 * 32 * 64 + 9 * 64 * 64 + 2 * 2 * 64 * 256 + 257 * 10
     assert model.count_params() == kernels + 4 * (32 + 64 + 64 + 256)

@@ -54,7 +54,9 @@ def test_warnings(digit_model, digit_classifier, digits):
     images, labels = digits
     partly_random = np.where(np.arange(200) < 70, labels, np.random.permutation(labels))
     assert "not far above guessing" in first_warning(digit_classifier, images, partly_random)
-    assert "all of one class" in first_warning(digit_classifier, images[labels == 1], [1] * 26)
+    assert "all of one class" in first_warning(
+        digit_classifier, images[labels == 1], labels[labels == 1]
+    )
     assert first_warning(digit_classifier, *digits).startswith("only fgsm ran")
 
     def blind_to_thin_digits(x):
