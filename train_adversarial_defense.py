@@ -73,6 +73,7 @@ def tutorial(run: Run) -> None:
     # The tutorial fine-tunes on advX and then scores advX. We fine-tune on training images.
     if args.finetune_split == "test":
         info("note: as published, this fine-tunes on the test images that it then scores")
+    set_random_seed(args.seed)  # so that the test images have no say in the next draws
     originals = run.to_attack(run.test if args.finetune_split == "test" else run.train)
     x, y = originals.arrays()
     tuneX, tuneY = next(generate_adversarial_batch(network, len(x), x, y, dims, args.eps))

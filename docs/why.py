@@ -1,6 +1,5 @@
 """Draw the pictures of why.md, from the models that the training script leaves in a folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ EPS = 0.1
 SIZES = np.linspace(0, EPS, 11)
 
 
-def draw(path: Path, panels: dict[str, dict[str, Sequence[float]]], images: dict) -> None:
+def draw(path: Path, panels: dict[str, dict[str, list]], images: dict) -> None:
     """Some images, then a panel of accuracy curves for each model."""
     widths = [1] * len(images) + [2] * len(panels)
     figure = Figure((11, 3.2), dpi=100, layout="constrained")

@@ -129,7 +129,7 @@ class Views:
     def pull_back(self, gradient: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """From the gradient for those images to one for `delta`, as if rounding changed nothing."""
         whole = np.zeros_like(self.base)
-        whole[rows] = gradient
+        whole[rows] = np.where(np.isnan(gradient), 0, gradient)
         return whole
 
     def rounded(self, delta: np.ndarray) -> np.ndarray:

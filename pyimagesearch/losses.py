@@ -50,12 +50,12 @@ def or_runner_up(targets: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> tf
 
 def own(scores: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
     """(n,): each image's score for its class."""
-    return tf.reduce_sum(scores * tf.one_hot(classes, tf.shape(scores)[1]), axis=1)
+    return tf.reduce_sum(scores * tf.one_hot(classes, scores.shape[1]), axis=1)
 
 
 def others(scores: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
     """(n, classes): the scores, with that of each image's class as good as minus infinity."""
-    return scores - 1e30 * tf.one_hot(classes, tf.shape(scores)[1])
+    return scores - 1e30 * tf.one_hot(classes, scores.shape[1])
 
 
 def per_image_classes(given: Any, images: int, classes: float = np.inf) -> np.ndarray:

@@ -25,7 +25,7 @@ def goal(images: ArrayLike, labels: ArrayLike, targets: ArrayLike | None) -> Sta
 def measure_margin(classifier: Classifier, x: np.ndarray, labels: Any, targets: Any) -> np.ndarray:
     """By how many logits each image of `x` has reached (positive) or missed its goal."""
     logits, margins = _margins(classifier, x, labels, targets)
-    per_image_classes(np.maximum(labels, targets), *logits.shape)
+    _check_classes(logits, labels, targets)
     return margins
 
 
@@ -34,11 +34,12 @@ def measure_gradient(
 ) -> State:
     """The loss at `state["x"]`, its gradient, and the margin. See `apgd` for the two options."""
     labels, targets = state["labels"], state["targets"]
-    logits, value, gradient, aimed, wrong = _gradients(
-        classifier, state["x"], labels, targets, loss=loss, smooth=smooth
+    options = {"loss": loss, "any_wrong": any_wrong, "smooth": smooth}
+    logits, value, gradient, margins = _gradients(
+        classifier, state["x"], labels, targets, **options
     )
-    per_image_classes(np.maximum(labels, targets), *logits.shape)
-    margins = np.where(any_wrong & (wrong > 0), wrong, aimed)
+    _check_classes(logits, labels, targets)
+    gradient[np.isnan(gradient)] = 0
     return {"loss": value, "gradient": gradient, "margin": margins}
 
 
@@ -53,11 +54,21 @@ def loss_gradient(
     return logits, value, tape.gradient(value, x)
 
 
+def _check_classes(logits: np.ndarray, *given: np.ndarray) -> None:
+    if (highest := max(classes.max() for classes in given)) >= logits.shape[1]:
+        per_image_classes(highest, 1, logits.shape[1])  # which says so
+
+
 @compiled
-def _gradients(classifier: Classifier, x: Any, labels: Any, targets: Any, **options: Any) -> tuple:
+def _gradients(
+    classifier: Classifier, x: Any, labels: Any, targets: Any, any_wrong: bool, **options: Any
+) -> tuple:
     logits, value, gradient = loss_gradient(classifier, x, labels, targets, **options)
-    goals = (targets, tf.zeros_like(targets) + NO_TARGET)
-    return logits, value, gradient, *(margin(logits, labels, classes) for classes in goals)
+    margins = margin(logits, labels, targets)
+    if any_wrong:
+        wrong = margin(logits, labels, tf.zeros_like(targets) + NO_TARGET)
+        margins = tf.where(wrong > 0, wrong, margins)
+    return logits, value, gradient, margins
 
 
 @compiled

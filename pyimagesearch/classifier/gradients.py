@@ -28,7 +28,7 @@ def recorded(
                 "replace that layer (Resizing has one with bilinear), or evaluate with "
                 "--attacks square"
             ) from error
-        return [tf.where(tf.math.is_nan(gradient), 0.0, gradient)]
+        return [tf.convert_to_tensor(gradient)]
 
     record.record_operation("Model", [logits], [x], backward)
     return logits

@@ -1,7 +1,8 @@
 """The tutorial's second method: half of each batch is replaced by fresh FGSM adversaries."""
 
-from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from ..classifier import Classifier
 from ..speed.imports import tf
@@ -11,11 +12,15 @@ from .recipes import Defense, Recipe
 def batches(classifier: Classifier, normal: Any, eps: float) -> Any:
     from ..datagen import generate_mixed_adverserial_batch as generate
 
-    def mixed() -> Iterator[tuple]:
-        for x, y in normal.as_numpy_iterator():
-            yield next(generate(classifier, len(x), x, y, x.shape[1:], eps, clip=True))
+    def mix(x: np.ndarray, y: np.ndarray) -> tuple:
+        return next(generate(classifier, len(x), x, y, x.shape[1:], eps, clip=True))
 
-    return tf.data.Dataset.from_generator(mixed, output_signature=normal.element_spec)
+    # Not `from_generator`, which changes the allocator's settings and slows all that follows.
+    def in_pipeline(x: Any, y: Any) -> tuple:
+        images, labels = tf.numpy_function(mix, [x, y], [x.dtype, y.dtype])
+        return tf.ensure_shape(images, x.shape), tf.ensure_shape(labels, y.shape)
+
+    return normal.map(in_pipeline)
 
 
 DEFENSE = Defense(

@@ -18,10 +18,9 @@ from .imports import keras, tf
 
 _VALUES_PER_BATCH = 1_280_000  # eight photos
 _MAX_BATCH = 256
-_PLAIN = (bool, int, float, str)
 
-# For each model: its outline, and what was traced while it had that. No trace holds the model.
-_traces: weakref.WeakKeyDictionary[keras.Model, tuple[list, dict]] = weakref.WeakKeyDictionary()
+# For each model: which parts it had, and what was traced then. None of it holds the model.
+_traces: weakref.WeakKeyDictionary[keras.Model, tuple] = weakref.WeakKeyDictionary()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -40,19 +39,21 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def traced(function: Callable[..., Any], classifier: Any, *arrays: Any, **settings: Any) -> Any:
     """A trace reads the current weights, and is made again after any other edit of the model."""
-    model = classifier.model
-    if not model.built:  # weights that are made inside a trace cannot be used outside it
-        with model.distribute_strategy.scope():
-            classifier.outputs(arrays[0][:1])
-    outline = _outline(model)
-    if _traces.get(model, [None])[0] != outline:
-        _traces[model] = outline, {}
-    known, kinds = _traces[model][1], tuple((array.shape[1:], array.dtype) for array in arrays)
+    model, kinds = classifier.model, tuple((array.shape[1:], array.dtype) for array in arrays)
+    identities, _, known = _traces.get(model, ([], [], {}))
+    if identities != [*map(id, _parts(model))]:
+        known = {}
     key = (function, kinds, classifier.input_range, classifier.preprocess, *settings.items())
     if key not in known:
+        if not model.built:  # weights that are made inside a trace cannot be used outside it
+            with model.distribute_strategy.scope():
+                classifier.outputs(arrays[0][:1])
         bound = tf.function(lambda *x: function(classifier, *x, **settings), autograph=False)
         specs = (tf.TensorSpec([None, *shape], dtype) for shape, dtype in kinds)
         known[key] = bound.get_concrete_function(*specs)
+        parts = _parts(model)
+        numbers = [part for part in parts if isinstance(part, int | float | str)]
+        _traces[model] = [*map(id, parts)], numbers, known  # held, so that no id is used again
     return known[key]
 
 
@@ -66,11 +67,14 @@ def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) 
         parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(before)
-    return tf.nest.map_structure(lambda *pieces: np.concatenate(pieces), *parts)
+    if not isinstance(parts[0], tuple):
+        return np.concatenate([part.numpy() for part in parts])
+    return [np.concatenate([x.numpy() for x in pieces]) for pieces in zip(*parts, strict=True)]
 
 
-def _outline(layer: keras.Layer) -> list:
-    """All of a model but the values of its weights: its layers, their settings and variables."""
-    settings = [value for name, value in vars(layer).items() if not name.startswith("_")]
-    parts = [*settings, layer.dtype_policy, *layer._trainable_variables]
-    return [x if type(x) in _PLAIN else id(x) for x in parts] + [*map(_outline, layer._layers)]
+def _parts(layer: keras.Layer) -> list:
+    """All of a model but the values of its weights: its layers, their attributes and variables."""
+    parts = [*vars(layer).values(), *layer._trainable_variables]
+    for inner in layer._layers:
+        parts += _parts(inner)
+    return parts
