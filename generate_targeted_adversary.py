@@ -4,12 +4,11 @@ python generate_targeted_adversary.py -i pig.jpg -o adversarial.png -t "lakeland
 """
 
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 
 from pyimagesearch.adversary import Settings, clip_eps, generate_targeted_adversaries, print_step
 from pyimagesearch.cli import Arguments, command, flags, info, photos
-from pyimagesearch.cli.folders import Batch, plan_outputs
+from pyimagesearch.cli.folders import PhotoList, plan_outputs
 from pyimagesearch.images import preprocess_image, read_mask
 from pyimagesearch.photo import Adversary, attack_photos
 from pyimagesearch.photo.views import canvas_for
@@ -62,42 +61,36 @@ def main(arguments: Arguments) -> int:
     )
 
     info("loading image...", args.quiet)
-    batch = Batch(outputs, args.json, "input")
-    model, names, (classIdx, target) = photos.load_model(
-        args, args.class_idx, args.target_class_idx
-    )
+    inputs = PhotoList(outputs, args.json, "input")
+    typed = args.class_idx, args.target_class_idx
+    model, names, (classIdx, target) = photos.load_model(args, *typed)  # ResNet50, or your own
 
     info("generating perturbation...", args.quiet)
-    brief = args.quiet or batch.many
-    drawn: list[Adversary] = []
-    on_step = None if brief else print_step
-    with batch:
-        for path, result in batch.results(
-            prepare=lambda photo: canvas_for(photo, model.photo_shape, settings),
-            work=partial(
-                attack_photos,
-                model,
-                target=target,
-                settings=settings,
-                source=classIdx,
-                on_step=on_step,
-            ),
-            bar=not args.quiet,
-        ):
-            info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
-            with batch.going_on(path):
-                batch.records[path] = photos.as_json(result, outputs[path], names)
-                if result.success:
-                    result.save(outputs[path])
-                info("running inference on the adversarial example...", brief)
-                photos.print_result(result, names, args, path if batch.many else None)
-            if args.figure or args.show:
-                drawn = [*drawn, result][: photos.FIGURE_ROWS]
+    brief, drawn = args.quiet or inputs.many, list[Adversary]()
+    shape, show = model.photo_shape, None if brief else print_step
+    with inputs:  # saves the JSON, even after Ctrl-C
+        # A few photos at a time, each resized for the model.
+        for paths, images in inputs.read(canvas_for, shape, settings, bar=not args.quiet):
+            results = attack_photos(model, images, target, settings, source=classIdx, on_step=show)
 
-    batch.print_counts()
+            for path, result in zip(paths, results, strict=True):
+                with inputs.going_on(path):  # an error here does not end a folder
+                    info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
+                    inputs.records[path] = photos.as_json(result, outputs[path], names)
+                    if result.success:
+                        result.save(outputs[path])
+
+                    info("running inference on the adversarial example...", brief)
+                    start, label = f"{path}: " * inputs.many, names[result.label]
+                    info(f"{start}label: {label} confidence: {result.confidence:.2%}")
+                    photos.print_details(result, names, args, start)
+                    if args.figure or args.show:
+                        drawn = [*drawn, result][: photos.FIGURE_ROWS]
+
+    inputs.print_counts()
     if drawn:
         photos.draw(drawn, names, args.figure, args.show)
-    return batch.status()
+    return inputs.status()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pyimagesearch.cli import Arguments, command, flags, info, photos
-from pyimagesearch.cli.folders import Batch
+from pyimagesearch.cli.folders import PhotoList
 from pyimagesearch.files import check_distinct, check_output
 from pyimagesearch.images import fit, image_files, preprocess_image
 
@@ -34,23 +34,24 @@ def main(arguments: Arguments) -> int:
     check_distinct([*paths, args.model, args.classes], [args.json])
 
     info("loading image...", args.quiet)
-    batch = Batch(paths, args.json, "image")
-    model, names, _ = photos.load_model(args)
+    inputs = PhotoList(paths, args.json, "image")
+    model, names, _ = photos.load_model(args)  # ResNet50, or your own
 
     info("making predictions...", args.quiet)
-    with batch:
-        for path, predictions in batch.results(
-            prepare=lambda photo: fit(photo.pixels, model.photo_shape),
-            work=lambda images: model.probabilities(np.stack(images) / np.float32(255)),
-        ):
-            best = np.argsort(-predictions, kind="stable")[: args.top].tolist()
-            info(f"{path}:", not batch.many)
-            info(f"{names[best[0]]} => {best[0]}")
-            for rank, index in enumerate(best, start=1):
-                info(f"{rank}. {names[index]}: {predictions[index]:.2%}")
-            top = [photos.describe_class(index, predictions[index], names) for index in best]
-            batch.records[path] = {"predictions": top}
-    return batch.status()
+    with inputs:  # saves the JSON, even after Ctrl-C
+        for group, images in inputs.read(lambda photo: fit(photo.pixels, model.photo_shape)):
+            predictions = model.probabilities(np.stack(images) / np.float32(255))
+
+            for path, scores in zip(group, predictions, strict=True):
+                with inputs.going_on(path):  # an error here does not end a folder
+                    best = np.argsort(-scores, kind="stable")[: args.top].tolist()
+                    top = [photos.describe_class(index, scores[index], names) for index in best]
+                    inputs.records[path] = {"predictions": top}
+                    info(f"{path}:", quiet=not inputs.many)
+                    info(f"{names[best[0]]} => {best[0]}")
+                    for rank, index in enumerate(best, start=1):
+                        info(f"{rank}. {names[index]}: {scores[index]:.2%}")
+    return inputs.status()
 
 
 if __name__ == "__main__":

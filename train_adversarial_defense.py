@@ -15,7 +15,7 @@ from pyimagesearch.defenses.feeding import batches
 from pyimagesearch.speed.imports import start_tensorflow
 
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 20, 64, 1e-3  # the tutorial's
-YARDSTICK_EPOCHS = 3  # for an undefended network that no defense builds on
+SHORT_EPOCHS = 3  # for an undefended network that no defense builds on
 
 
 def parse(arguments: Arguments) -> Namespace:
@@ -42,23 +42,24 @@ def tutorial(run: Run) -> None:
     from keras.utils import set_random_seed
 
     from pyimagesearch.datagen import generate_adversarial_batch
-    from pyimagesearch.speed.kernels import Adam, Fused
+    from pyimagesearch.speed.kernels import Adam, Fused  # Keras's Adam and BatchNorm, but faster
 
     args, dims = run.args, run.train.shape
     set_random_seed(args.seed)
-    built_on = "finetune" in args.defense or "mixed" in args.defense
-    epochs = args.epochs or (EPOCHS if built_on else YARDSTICK_EPOCHS)
-    rate, loss = args.learning_rate or LEARNING_RATE, "sparse_categorical_crossentropy"
+    is_built_on = "finetune" in args.defense or "mixed" in args.defense
+    epochs = args.epochs or (EPOCHS if is_built_on else SHORT_EPOCHS)
+    rate = args.learning_rate or LEARNING_RATE
+    loss = "sparse_categorical_crossentropy"  # our labels are indices, not one-hot rows
     trainData, testData = batches(run.train, BATCH_SIZE, args.seed), batches(run.test)
 
     run.info("compiling model...")
     SimpleCNN = run.architecture("simple")  # from simplecnn.py, unless --arch names another
     network = SimpleCNN.build(width=dims[1], height=dims[0], depth=dims[2], classes=len(run.names))
-    model = Fused(network, steps=epochs * len(trainData))  # the same weights; it trains faster
+    model = Fused(network, steps=epochs * len(trainData))  # it trains `network`
     model.compile(optimizer=Adam(rate), loss=loss, metrics=["accuracy"])
 
     run.info("training network...")
-    with run.saving("undefended", model, run.train, epochs) as resumable:
+    with run.saving("undefended", model, run.train, epochs) as resumable:  # checkpoints
         model.fit(trainData, validation_data=testData, epochs=epochs, shuffle=False, **resumable)
     run.print_score("normal testing images", *model.evaluate(testData, verbose=0))
     if "finetune" not in args.defense:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from . import losses
 from .budget import whole_levels
 from .classifier import Classifier
 from .errors import InputError
+from .losses import check_classes, margin, or_runner_up, per_image_classes
 from .speed.imports import keras, tf
 from .speed.traces import compiled
 from .zoo import like_resnet50
@@ -19,8 +19,9 @@ from .zoo import like_resnet50
 # A level is one step of an 8-bit pixel. The loop counts in levels, as the tutorial does.
 EPS = 2 / 255
 CONFIDENCE = 0.99
-FIRST_STEP = 1.1  # the default learning rate, in budgets: few steps need to reach the edge at once
+FIRST_STEP = 1.1  # the default learning rate is this times the budget, so one step can spend it
 BETA_1, BETA_2 = 0.3, 0.5  # short memories suit an attack that is over in a dozen steps
+TINY = 1e-20  # Adam's epsilon: the gradient for one level can be smaller than its usual one
 FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
 
 
@@ -31,24 +32,24 @@ def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
 
 @compiled  # like tf.function
 def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
-    """For each image: the loss, its gradient, and the target's margin and log-odds."""
+    """For each image: the loss, its gradient, and two figures that tell when to stop."""
     sccLoss = tf.nn.sparse_softmax_cross_entropy_with_logits
     with tf.GradientTape() as tape:
         tape.watch(adversary)
-        logits = model.forward(adversary / 255)
-        target = losses.or_runner_up(target, logits, classIdx)  # an untargeted attack aims there
+        logits = model.forward(adversary / 255)  # `preprocess_input`, then all but the softmax
+        target = or_runner_up(target, logits, classIdx)  # untargeted: the likeliest wrong class
 
         # Unbounded, the first term would cancel a part of the second, and a third class could win.
         originalLoss = -tf.minimum(sccLoss(classIdx, logits), FAR_ENOUGH)
         targetLoss = sccLoss(target, logits)
         totalLoss = tf.where(classIdx == target, 0.0, originalLoss) + targetLoss
 
-        odds = losses.cross_entropy(logits, classIdx, target)
-        if model.has_sigmoids(adversary):  # then winning does not yet make the score high
-            odds = losses.own(logits, target)
+        odds = -targetLoss - tf.math.log(-tf.math.expm1(-targetLoss))  # log(p / (1 - p))
+        if model.has_sigmoids(adversary):  # no softmax, so the winner may still score low
+            odds = tf.gather(logits, target, batch_dims=1)
             totalLoss -= tf.math.log_sigmoid(odds)
     gradient = tape.gradient(totalLoss, adversary)
-    return totalLoss, gradient, losses.margin(logits, classIdx, target), odds
+    return totalLoss, gradient, margin(logits, classIdx, target), odds  # margin: the target's lead
 
 
 def print_step(step: int, loss: dict[int, float], last: bool) -> None:
@@ -85,27 +86,26 @@ def generate_targeted_adversaries(
     model = model if isinstance(model, Classifier) else like_resnet50(model)
     if np.ndim(baseImage) != 4 or np.shape(baseImage) != delta.shape:
         raise InputError("baseImage and delta must both be (n, height, width, channels)")
-    classIdx = losses.per_image_classes(classIdx, len(baseImage), model.classes)
-    target = losses.per_image_classes(target, len(baseImage), model.classes)
+    classIdx, target = (per_image_classes(given, len(baseImage)) for given in (classIdx, target))
+    check_classes(model.classes, classIdx, target)
     views, levels = views or Views(baseImage), whole_levels(eps)
-    learning_rate = learning_rate or FIRST_STEP * levels
-    optimizer = keras.optimizers.Adam(float(learning_rate), BETA_1, BETA_2, epsilon=1e-20)
+    rate, step = learning_rate or FIRST_STEP * levels, 0
+    optimizer = keras.optimizers.Adam(lambda: rate * _decay(step), BETA_1, BETA_2, TINY)
     delta.assign(clip_eps(delta, levels))
     best = _Best(delta.numpy(), confidence)
     rows = np.arange(len(classIdx))  # the images that are not done yet
 
     for step in range(steps + 1):
-        adversary = views.render(delta.numpy(), rows)
+        adversary = views.render(delta.numpy(), rows)  # baseImage + delta, as a file would hold it
         goals = (classes[rows].repeat(views.count) for classes in (classIdx, target))
-        totalLoss, gradient, margin, odds = loss_and_gradient(model, adversary, *goals)
+        totalLoss, gradient, lead, odds = loss_and_gradient(model, adversary, *goals)
 
-        done = best.update(delta.numpy(), rows, margin, odds)
+        done = best.update(delta.numpy(), rows, lead, odds)
         last = all(done) or step == steps
         on_step(step, dict(zip(rows, totalLoss.reshape(len(rows), -1).mean(1), strict=True)), last)
         if last:
             break
 
-        optimizer.learning_rate = learning_rate * _decay(step)
         optimizer.apply_gradients([(views.pull_back(gradient, rows), delta)])
         delta.assign(clip_eps(delta, levels))
         rows = rows[~done]
@@ -144,9 +144,9 @@ class _Best:
         self.delta, self.progress = delta, np.full(len(delta), -np.inf)
         self.odds = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3  # past rounding
 
-    def update(self, delta: np.ndarray, rows: np.ndarray, margin: Any, odds: Any) -> np.ndarray:
+    def update(self, delta: np.ndarray, rows: np.ndarray, lead: Any, odds: Any) -> np.ndarray:
         """Returns which rows are done: the target wins, and with enough confidence."""
-        progress = np.minimum(margin, odds - self.odds).reshape(len(rows), -1).min(axis=1)
+        progress = np.minimum(lead, odds - self.odds).reshape(len(rows), -1).min(axis=1)
         better = rows[progress > self.progress[rows]]
         self.delta[better] = delta[better]
         self.progress[rows] = np.fmax(progress, self.progress[rows])
@@ -182,3 +182,9 @@ class Settings:
             raise InputError(f"the learning rate must be above 0, not {self.learning_rate:g}")
         if self.jpeg_quality not in (None, *range(1, 101)):
             raise InputError(f"JPEG quality runs from 1 to 100, not {self.jpeg_quality}")
+
+    def budget_and_confidence(self, targeted: bool) -> tuple[int, float]:
+        """With the defaults filled in. The budget is in levels."""
+        eps, confidence = (1, CONFIDENCE * targeted) if self.smallest else (EPS, CONFIDENCE)
+        eps = eps if self.eps is None else self.eps
+        return whole_levels(eps), confidence if self.confidence is None else self.confidence

@@ -5,10 +5,6 @@ class InputError(ValueError):
     """A file, array, model or setting cannot be used. The message names cause and remedy."""
 
 
-class BadPhoto(InputError):
-    """The fault may lie with one photo of several, so the others deserve another try."""
-
-
 class TrainingFailed(InputError):
     """Training with these settings would have left the model worse off, so it is as it was."""
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .classifier import Classifier
 from .datasets.splits import class_indices
-from .losses import per_image_classes
+from .losses import check_classes
 from .speed.traces import compiled
 
 
@@ -31,7 +31,7 @@ def generate_image_adversary(
     labels = class_indices(label, len(images))
 
     signedGrad, logits = signed_gradient(classifier, images, labels)
-    per_image_classes(labels, *logits.shape)  # refuses a class that the model does not have
+    check_classes(logits.shape[1], labels)
     adversary = images + np.float32(eps) * signedGrad
     return adversary.clip(0, 1) if clip else adversary
 
@@ -41,17 +41,18 @@ def signed_gradient(classifier: Classifier, image: tf.Tensor, label: tf.Tensor) 
     with tf.GradientTape() as tape:
         tape.watch(image)  # the gradient is for the pixels, and the weights stay as they are
         logits = classifier.forward(image)  # the model's scores before its softmax
+        label = tf.one_hot(label, logits.shape[1])
+        # As published: loss = keras.losses.mean_squared_error(label, tf.nn.softmax(logits))
         loss = log_squared_error(label, logits)
     gradient = tape.gradient(loss, image)
     return tf.sign(gradient), logits
 
 
 def log_squared_error(label: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """The tutorial's loss, the squared error between one-hot label and softmax, as a logarithm.
-
-    Its gradient points the same way. But it does not round to zero for a model that is sure.
-    """
-    wrong = tf.nn.log_softmax(logits) - 1e30 * tf.one_hot(label, logits.shape[1])
+    """The logarithm of the published loss. Its gradient points the same way, but it does not
+    round to zero when the model is sure, which would leave such images unchanged."""
     # Each wrong class is off by its probability, and the right class by the sum of those.
-    errors = tf.concat([wrong, tf.reduce_logsumexp(wrong, axis=1, keepdims=True)], axis=1)
-    return tf.reduce_logsumexp(2 * errors, axis=1)
+    # In logarithms, a sum is a logsumexp, a square is twice as much, and a zero is minus infinity.
+    wrong = tf.where(label == 0, tf.nn.log_softmax(logits), -np.inf)
+    right = tf.reduce_logsumexp(wrong, axis=1, keepdims=True)
+    return tf.reduce_logsumexp(2 * tf.concat([wrong, right], axis=1), axis=1)

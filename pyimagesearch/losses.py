@@ -58,14 +58,18 @@ def others(scores: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
     return scores - 1e30 * tf.one_hot(classes, scores.shape[1])
 
 
-def per_image_classes(given: Any, images: int, classes: float = np.inf) -> np.ndarray:
-    """(images,) indices below `classes`, from one for all images or one for each, or from None."""
+def per_image_classes(given: Any, images: int) -> np.ndarray:
+    """(images,) indices, from one for all images or one for each; `NO_TARGET` from None."""
     indices = np.ravel(NO_TARGET if given is None else given)
-    if indices.dtype.kind not in "iu" or len(indices) not in (1, images):
-        raise InputError("labels and targets must hold one class index, or one for each image")
-    for index in [] if given is None else indices[(indices < 0) | (indices >= classes)]:
-        raise InputError(f"there is no class {index}; the model's run from 0 to {classes - 1}")
+    fits = indices.dtype.kind in "iu" and len(indices) in (1, images)
+    if not fits or (given is not None and indices.min() < 0):
+        raise InputError("labels and targets must hold one class index, from 0 up, for each image")
     return np.broadcast_to(indices, images).astype(np.int64)
+
+
+def check_classes(count: int, *given: np.ndarray) -> None:
+    if (highest := max(indices.max() for indices in given)) >= count:
+        raise InputError(f"there is no class {highest}; the model's run from 0 to {count - 1}")
 
 
 def _contest(

@@ -15,9 +15,8 @@ _MEAN, _STD = 255 * np.array([0.406, 0.456, 0.485]), 255 * np.array([0.225, 0.22
 def ResNet50(weights: PathLike = "imagenet") -> keras.Model:
     """Takes the output of Keras's `preprocess_input`, and returns ImageNet probabilities.
 
-    `weights` is "imagenet", which is downloaded once, or a local copy of that file.
-    BatchNorm is folded
-    into the convolutions, which makes the model faster and unfit for further training.
+    `weights` is "imagenet", which is downloaded once, or a local copy of that file. BatchNorm is
+    folded into the convolutions, which makes the model faster and unfit for further training.
     """
     tensors = read_weights(None if weights == "imagenet" else str(weights))
     tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..classifier import Classifier
 from ..errors import InputError
-from ..losses import NO_TARGET, Loss, margin, per_image_classes
+from ..losses import NO_TARGET, Loss, check_classes, margin, per_image_classes
 from ..speed.imports import tf
 from ..speed.traces import compiled
 from .loop import State
@@ -25,7 +25,7 @@ def goal(images: ArrayLike, labels: ArrayLike, targets: ArrayLike | None) -> Sta
 def measure_margin(classifier: Classifier, x: np.ndarray, labels: Any, targets: Any) -> np.ndarray:
     """By how many logits each image of `x` has reached (positive) or missed its goal."""
     logits, margins = _margins(classifier, x, labels, targets)
-    _check_classes(logits, labels, targets)
+    check_classes(logits.shape[1], labels, targets)
     return margins
 
 
@@ -38,7 +38,7 @@ def measure_gradient(
     logits, value, gradient, margins = _gradients(
         classifier, state["x"], labels, targets, **options
     )
-    _check_classes(logits, labels, targets)
+    check_classes(logits.shape[1], labels, targets)
     gradient[np.isnan(gradient)] = 0
     return {"loss": value, "gradient": gradient, "margin": margins}
 
@@ -52,11 +52,6 @@ def loss_gradient(
         logits = classifier.forward(x, smooth=smooth)
         value = loss(logits, labels, targets)
     return logits, value, tape.gradient(value, x)
-
-
-def _check_classes(logits: np.ndarray, *given: np.ndarray) -> None:
-    if (highest := max(classes.max() for classes in given)) >= logits.shape[1]:
-        per_image_classes(highest, 1, logits.shape[1])  # which says so
 
 
 @compiled

@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import BadPhoto, InputError, first_line
+from ..errors import InputError, first_line
 from ..images.arrays import is_channels_first, square_shape
 from ..speed.imports import keras, tf
 from ..speed.traces import compiled, in_batches, traced
 from .heads import Head, head_of, is_distribution, logits_of
 from .inputs import declared_shape, input_range_of
 
-NOT_FINITE = "the model's outputs are NaN or infinite; check its weights and input range"
-
 _USUAL_PHOTO = (224, 224, 3)  # for a model that takes any size
 _WORTH_COMPILING = 8  # images
+
+
+def check_finite(scores: Any) -> None:
+    if not np.isfinite(scores).all():
+        raise InputError("the model's outputs are NaN or infinite; check its weights and range")
 
 
 class Classifier:
@@ -76,8 +79,6 @@ class Classifier:
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """(n, classes). Where the model gives scores in 0-1, these are its own."""
         outputs = self.outputs(images)
-        if not np.isfinite(outputs).all():
-            raise BadPhoto(NOT_FINITE)
         if is_distribution(outputs) or self._head(images) is not Head.LOGITS:
             return outputs if outputs.shape[1] > 1 else np.hstack([1 - outputs, outputs])
         return tf.nn.softmax(self.logits(images)).numpy()

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
+from tqdm import tqdm
+
 from ..errors import InputError
 
 Arguments = Sequence[str] | None
@@ -52,9 +54,9 @@ def command(main: Callable[[Arguments], int]) -> Callable[..., int]:
 
 
 def complain(problem: object) -> None:
-    print("[ERROR]", " ".join(str(problem).splitlines()), file=sys.stderr)
+    tqdm.write(f"[ERROR] {' '.join(str(problem).splitlines())}", sys.stderr)  # above any bar
 
 
 def info(message: str, quiet: bool = False) -> None:
     if not quiet:
-        print("[INFO]", message, flush=True)
+        tqdm.write(f"[INFO] {message}", sys.stdout)

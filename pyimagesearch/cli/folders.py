@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from ..errors import BadPhoto, InputError
+from ..errors import InputError
 from ..files import (
     FIGURE_SUFFIXES,
     check_distinct,
@@ -18,15 +18,15 @@ from ..files import (
     check_unused,
     write_json,
 )
-from ..images import OUTPUT_SUFFIXES, Photo, image_files, read_photo
+from ..images import OUTPUT_SUFFIXES, image_files, read_photo
 from . import complain, info
 
 _PHOTOS_AT_ONCE = 8  # one batch of a large model
 _VALUES_AT_ONCE = 48_000_000
 
 
-class Batch:
-    """Photos to work through. A bad one is reported, and the rest go on.
+class PhotoList:
+    """The photos of one command. A bad one is reported, and the rest go on.
 
     As a context, it saves its `records` to `json` however it ends, each with its path as `key`.
     """
@@ -48,21 +48,20 @@ class Batch:
                 self.json, [{self.key: str(path), **self.records[path]} for path in finished]
             )
 
-    def results(
-        self, prepare: Callable[[Photo], Any], work: Callable[[list], Iterable], bar: bool = False
-    ) -> Iterator[tuple[Path, Any]]:
-        """Read and `prepare` each photo, `work` on a few at a time, and yield each result."""
-        group, values = {}, 0
+    def read(
+        self, prepare: Callable[..., Any], *settings: Any, bar: bool = False
+    ) -> Iterator[tuple[list[Path], list]]:
+        """A few paths at a time, each with `prepare(photo, *settings)`."""
+        group = {}
         hidden = not (bar and self.many) or None  # None: hidden unless on a terminal
-        for path in (progress := tqdm(self.paths, unit="photo", disable=hidden, leave=False)):
+        for path in tqdm(self.paths, unit="photo", disable=hidden, leave=False):
             with self.going_on(path):
-                group[path] = prepare(read_photo(path))
-                values += group[path].size
+                group[path] = prepare(read_photo(path), *settings)
+            values = sum(photo.size for photo in group.values())
             full = len(group) == _PHOTOS_AT_ONCE or values >= _VALUES_AT_ONCE
             if group and (full or path == self.paths[-1]):
-                finished, group, values = self._work_on(group, work), {}, 0
-                progress.clear()
-                yield from finished
+                yield [*group], [*group.values()]
+                group = {}
 
     @contextmanager
     def going_on(self, path: Path) -> Iterator[None]:
@@ -84,16 +83,6 @@ class Batch:
         )
         missed = len(self.paths) - saved - bad
         info(f"{saved} saved, {missed} missed, {bad} could not be used", not self.many)
-
-    def _work_on(self, group: dict[Path, Any], work: Callable[[list], Iterable]) -> list:
-        try:
-            return [*zip(group, work([*group.values()]), strict=True)]
-        except BadPhoto:
-            if len(group) > 1:
-                return [pair for path in group for pair in self._work_on({path: group[path]}, work)]
-            with self.going_on(*group):
-                raise
-            return []
 
 
 def _is_finished(record: dict | None) -> bool:

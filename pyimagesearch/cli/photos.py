@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageShow
 
 from ..budget import describe
-from ..classifier import Classifier
+from ..classifier import Classifier, check_finite
 from ..images import JPEG_SUFFIXES
 from ..photo import Adversary
 from ..speed.imports import start_tensorflow
@@ -41,7 +41,7 @@ def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequenc
     if not ours:
         height, width, channels = shape = classifier.photo_shape
         # A model that gives NaN for any picture is refused once, and not for each photo.
-        classifier.probabilities(np.random.default_rng(0).random((1, *shape)))
+        check_finite(classifier.outputs(np.random.default_rng(0).random((1, *shape))))
         seen_as = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
         low, high = classifier.input_range
         info(f"photos are stretched to {seen_as}, and fed as {low:g} to {high:g}", args.quiet)
@@ -50,6 +50,7 @@ def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequenc
 
 
 def describe_class(index: int, confidence: float, names: Sequence[str]) -> dict:
+    check_finite(confidence)
     return {"index": index, "label": names[index], "confidence": float(confidence)}
 
 
@@ -64,22 +65,16 @@ def as_json(result: Adversary, output: Path, names: Sequence[str]) -> dict:
     }
 
 
-def print_result(
-    result: Adversary, names: Sequence[str], args: Namespace, path: Path | None
-) -> None:
-    """What the model makes of the file. For one photo of several, a line that names its `path`."""
-    before, start = result.before.label, f"{path}: " if path else ""
+def print_details(result: Adversary, names: Sequence[str], args: Namespace, start: str) -> None:
+    """What follows the label's line. For one photo of several, only notes, with this `start`."""
+    before = result.before.label
     if result.source != before:
         info(f"{start}note: the model sees {names[before]} ({before}), not class {result.source}")
     elif result.target == before:
         info(f"{start}note: the model already takes the photo for the target")
-
-    info(f"{start}label: {names[result.label]} confidence: {result.confidence:.2%}")
-    if not path:
-        for view, (label, confidence) in (
-            result.verdicts.items() if len(result.verdicts) > 1 else ()
-        ):
-            info(f"  {view}: {names[label]} {confidence:.2%}")
+    if not start:
+        for view, (label, confidence) in result.verdicts.items():
+            info(f"  {view}: {names[label]} {confidence:.2%}", quiet=len(result.verdicts) == 1)
         budget = "smallest budget found" if args.smallest and result.success else "budget"
         when = " before compression" if result.suffix in JPEG_SUFFIXES else ""
         info(f"{budget}{when}: eps {describe(result.levels / 255)}")

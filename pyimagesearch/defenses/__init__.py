@@ -14,7 +14,7 @@ from ..budget import Budget
 from ..classifier import Classifier
 from ..errors import InputError
 from ..files import PathLike
-from ..losses import per_image_classes
+from ..losses import check_classes
 from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
@@ -107,7 +107,7 @@ def _check_fit(classifier: Classifier, feed: Feed) -> None:
     """A trained model forgets what the data leaves out or contradicts, and no figure shows it."""
     logits = np.concatenate([classifier.logits(x) for x, _ in feed.validation.chunks()])
     answers, labels, classes = logits.argmax(axis=1), feed.validation.labels, logits.shape[1]
-    per_image_classes(max(feed.labels.max(), labels.max()), 1, classes)
+    check_classes(classes, feed.labels, labels)
     if not classifier.model.trainable_weights:
         raise InputError("the model is wholly frozen; set trainable = True on what is to learn")
     missing = classes - len(np.unique(feed.labels))

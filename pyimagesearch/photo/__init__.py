@@ -9,9 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..adversary import CONFIDENCE, EPS, Settings, generate_targeted_adversaries
-from ..budget import whole_levels
-from ..classifier import Classifier
+from ..adversary import Settings, generate_targeted_adversaries
+from ..classifier import Classifier, check_finite
 from ..errors import InputError
 from ..files import PathLike, atomic
 from ..images import JPEG_SUFFIXES, Photo, read_photo
@@ -42,21 +41,21 @@ def attack_photos(
         return []
     canvases = [canvas_for(photo, classifier.photo_shape, settings) for photo in photos]
     before = _verdicts(classifier, [canvas.fitted for canvas in canvases])
+    confidences = [verdict.confidence for verdict in before]
+    check_finite(np.fmax.reduce(confidences))  # NaN for only some photos is a miss for those
     answers = [verdict.label for verdict in before] if source is None else source
-    classIdx, targets = (
-        per_image_classes(x, len(photos), classifier.classes) for x in (answers, target)
-    )
-    wanted = 0 if settings.smallest and target is None else CONFIDENCE
-    wanted = wanted if settings.confidence is None else settings.confidence
+    classIdx, targets = (per_image_classes(given, len(photos)) for given in (answers, target))
+    levels, wanted = settings.budget_and_confidence(targeted=target is not None)
 
     def attack(rows: np.ndarray, levels: int, confidence: float) -> list[Adversary]:
-        views, curves = CanvasViews([canvases[row] for row in rows]), defaultdict(list)
+        """On these rows of the photos: all of them, unless `smallest` asks for some again."""
+        views, losses = CanvasViews([canvases[row] for row in rows]), defaultdict(list)
 
         def note_step(step: int, loss: dict[int, float], last: bool) -> None:
+            for index, value in loss.items():
+                losses[rows[index]].append(float(value))
             if on_step:
                 on_step(step, loss, last)
-            for index, value in loss.items():
-                curves[rows[index]].append(float(value))
 
         delta = generate_targeted_adversaries(
             classifier,
@@ -73,11 +72,9 @@ def attack_photos(
         )
 
         # The verdict is the unmodified model's, on the file as any reader would decode it.
-        files = [
-            canvases[row].encode(change) for row, change in zip(rows, delta.numpy(), strict=True)
-        ]
+        files = [*map(Canvas.encode, views.canvases, delta.numpy())]
         images = [read_photo(file).pixels for file in files]
-        seen = [canvases[row].views_of_file(image) for row, image in zip(rows, images, strict=True)]
+        seen = [*map(Canvas.views_of_file, views.canvases, images)]
         after = iter(_verdicts(classifier, [view for named in seen for view in named.values()]))
         return [
             Adversary(
@@ -91,13 +88,11 @@ def attack_photos(
                 target=None if target is None else int(targets[row]),
                 wanted=wanted,
                 levels=levels,
-                losses=curves[row],
+                losses=losses[row],
             )
             for row, file, image, named in zip(rows, files, images, seen, strict=True)
         ]
 
-    default = 1 if settings.smallest else EPS
-    levels = whole_levels(default if settings.eps is None else settings.eps)
     if settings.smallest:
         return smallest(attack, len(photos), levels, wanted)
     return attack(np.arange(len(photos)), levels, wanted)
@@ -139,7 +134,8 @@ class Adversary:
     def success(self) -> bool:
         """Whether every view gets the class that was asked for."""
         labels = {verdict.label for verdict in self.verdicts.values()}
-        return self.source not in labels if self.target is None else labels == {self.target}
+        reached = self.source not in labels if self.target is None else labels == {self.target}
+        return reached and not np.isnan([*self.verdicts.values()]).any()
 
     @property
     def confident(self) -> bool:

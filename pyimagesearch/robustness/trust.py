@@ -9,10 +9,10 @@ from collections import Counter
 import numpy as np
 
 from ..attacks.goals import measure_gradient
-from ..classifier import NOT_FINITE, Classifier
+from ..classifier import Classifier, check_finite
 from ..datasets.splits import Split
 from ..errors import InputError
-from ..losses import DLR_CLASSES, NO_TARGET, cross_entropy, per_image_classes
+from ..losses import DLR_CLASSES, NO_TARGET, check_classes, cross_entropy
 from .cascade import ATTACKS
 from .guessing import skill
 from .report import Result
@@ -34,8 +34,7 @@ class OnlyGuesses(InputError):
 def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
     """The model must give one finite answer for an image, and our logits must reproduce it."""
     outputs, again = classifier.outputs(images), classifier.outputs(images)
-    if not np.isfinite(outputs).all():
-        raise InputError(NOT_FINITE)
+    check_finite(outputs)
     if not np.allclose(outputs, again, rtol=1e-4, atol=1e-6):
         raise InputError(
             "the model's outputs are random, so these attacks would overstate its robustness; "
@@ -90,7 +89,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
             f"the data names {len(sample.names)} classes and the model has {classes}, so their "
             "order would be a guess; list all the model's classes in order with --classes"
         )
-    per_image_classes(labels, *logits.shape)
+    check_classes(classes, labels)
     accuracy = np.mean(answers == labels)
 
     if renumbered := accuracy_in_another_order(answers, labels):

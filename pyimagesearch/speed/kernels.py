@@ -1,6 +1,9 @@
 """Adam and BatchNorm as one TensorFlow kernel each, where Keras spells out a dozen operations.
 
-The mathematics is the same, and the network is not changed. Gain: GAIN_KERNELS
+The network is not changed. One thing differs: in a run too short for the momentum of its BatchNorm,
+the moving averages forget faster, or the trained model would be near useless.
+
+Gain: GAIN_KERNELS
 """
 
 import math
@@ -30,27 +33,24 @@ class Fused(keras.Model):
         super().compile(jit_compile=False, steps_per_execution=_STEPS_AT_ONCE, **options)
 
 
-class Adam(keras.optimizers.Optimizer):
-    """Adam with Keras's default settings."""
-
-    def build(self, variables: list[keras.Variable]) -> None:
-        if not self.built:
-            super().build(variables)
-            self.means, self.squares = self.add_optimizer_variables(variables, ["mean", "square"])
+class Adam(keras.optimizers.Adam):
+    """Keras's Adam, with the same arguments."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        if self.amsgrad:
+            return super().update_step(gradient, variable, learning_rate)
         index = self._get_variable_index(variable)  # as in Keras's guide to custom optimisers
         steps = tf.cast(self.iterations + 1, variable.dtype)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
-            m=self.means[index].handle,
-            v=self.squares[index].handle,
-            beta1_power=0.9**steps,
-            beta2_power=0.999**steps,
+            m=self._momentums[index].handle,
+            v=self._velocities[index].handle,
+            beta1_power=self.beta_1**steps,
+            beta2_power=self.beta_2**steps,
             lr=tf.cast(learning_rate, variable.dtype),
-            beta1=0.9,
-            beta2=0.999,
-            epsilon=1e-7,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
             grad=gradient,
         )
 

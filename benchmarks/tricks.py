@@ -1,0 +1,55 @@
+"""What each file of `pyimagesearch/speed` gains, against the same job without it."""
+
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+from timing import call, command, run_named, show
+
+from pyimagesearch.attacks.goals import measure_gradient
+from pyimagesearch.classifier import Classifier
+from pyimagesearch.datasets import load_data
+from pyimagesearch.defenses.feeding import batches
+from pyimagesearch.losses import cross_entropy
+from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.speed.convolutions import FAST_GRADIENTS
+from pyimagesearch.speed.kernels import Adam, Fused
+from pyimagesearch.zoo import load_classifier
+
+
+def best(job: partial, repeats: int = 5) -> float:
+    return min(call(job)[0] for _ in range(repeats))
+
+
+def imports() -> None:
+    """`--help`, our import of TensorFlow, and a bare one."""
+    ours = "from pyimagesearch.speed.imports import start_tensorflow; start_tensorflow()"
+    for line in (("predict_normal.py", "--help"), ("-c", ours), ("-c", "import tensorflow")):
+        show(line[1][:24], command(*line, repeats=3))
+
+
+def convolutions() -> None:
+    """A batched gradient with our gradients, then with TensorFlow's."""
+    for name in ("ours", "stock"):
+        digits = Classifier(SimpleCNN.build(28, 28, 1, 10), (0, 1))
+        for classifier, count in ((digits, 1024), (load_classifier(), 8)):
+            x, labels = np.random.random((count, *classifier.photo_shape)), np.zeros(count, int)
+            state = {"x": x, "labels": labels, "targets": labels + 1}
+            seconds = best(partial(measure_gradient, classifier, cross_entropy, state))
+            show(name, classifier.model.name, f"{1e3 * seconds:.0f} ms")
+        FAST_GRADIENTS.clear()
+
+
+def kernels() -> None:
+    """320 training steps of SimpleCNN, with and without them."""
+    data = batches(load_data().train.first(320 * 64), 64, seed=0)
+    fused, stock = Fused(SimpleCNN.build(28, 28, 1, 10), 10**4), SimpleCNN.build(28, 28, 1, 10)
+    for name, model, kind in (("ours", fused, Adam), ("stock", stock, keras.optimizers.Adam)):
+        model.compile(optimizer=kind(), loss="sparse_categorical_crossentropy")
+        show(name, f"{best(partial(model.fit, data, shuffle=False, verbose=0), 4):.2f} s")
+
+
+if __name__ == "__main__":
+    tf.get_logger().setLevel("ERROR")
+    run_named(imports, convolutions, kernels)
