@@ -103,10 +103,10 @@ def display_p3(name):
 
 @pytest.mark.parametrize("name", ["wide", "sRGB"])
 def test_a_wide_profile_is_carried_whatever_its_name_or_the_format_is_refused(pig, name):
-    Image.fromarray(pig).save("wide.jpg", icc_profile=display_p3(name))
+    Image.fromarray(pig).save("wide.jpg", icc_profile=(profile := display_p3(name)))
     photo = read_photo("wide.jpg")
     for suffix in (".png", ".jpg", ".webp"):
-        assert Image.open(io.BytesIO(encode(photo, suffix))).info["icc_profile"] == display_p3(name)
+        assert Image.open(io.BytesIO(encode(photo, suffix))).info["icc_profile"] == profile
     with pytest.raises(InputError, match="colour profile"):
         encode(photo, ".bmp")
 
