@@ -28,7 +28,7 @@ def parse(arguments: Arguments) -> Namespace:
     add("--eps", type=flags.fraction, help="the largest change, as a share of the range (2/255)")
     add("--steps", type=flags.whole_number(0), default=500, help="give up after this many (500)")
     add("--confidence", type=float, metavar="P", help="stop once the model is this sure (0.99)")
-    add("--learning-rate", type=float, metavar="R", help="Adam's first step, in levels (1.1 eps)")
+    add("--learning-rate", type=float, metavar="R", help="Adam's first step, in levels (2.2)")
     add("--smallest", action="store_true", help="find the fewest levels, up to any --eps")
     add("--keep-size", action="store_true", help="keep the photo's size, and survive resizing")
     add("--jpeg-quality", type=int, metavar="Q", help="survive JPEG at this quality (95 for .jpg)")
@@ -73,6 +73,7 @@ def main(arguments: Arguments) -> int:
         for paths, images in inputs.read(canvas_for, shape, settings, bar=not args.quiet):
             results = attack_photos(model, images, target, settings, source=classIdx, on_step=show)
 
+            # Each file is already encoded and classified. What is left is to save and report it.
             for path, result in zip(paths, results, strict=True):
                 with inputs.going_on(path):  # an error here does not end a folder
                     info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)

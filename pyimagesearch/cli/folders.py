@@ -9,20 +9,13 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
+from .. import files
 from ..errors import InputError
-from ..files import (
-    FIGURE_SUFFIXES,
-    check_distinct,
-    check_output,
-    check_output_folder,
-    check_unused,
-    write_json,
-)
 from ..images import OUTPUT_SUFFIXES, image_files, read_photo
 from . import complain, info
 
 _PHOTOS_AT_ONCE = 8  # one batch of a large model
-_VALUES_AT_ONCE = 48_000_000
+_VALUES_AT_ONCE = 48_000_000  # 16 megapixels, for photos that keep their size
 
 
 class PhotoList:
@@ -43,10 +36,8 @@ class PhotoList:
 
     def __exit__(self, *_: object) -> None:
         if self.json and self.records:
-            finished = [path for path in self.paths if _is_finished(self.records.get(path))]
-            write_json(
-                self.json, [{self.key: str(path), **self.records[path]} for path in finished]
-            )
+            entries = ({self.key: str(path), **self.records.get(path, {})} for path in self.paths)
+            files.write_json(self.json, [*filter(_is_finished, entries)])
 
     def read(
         self, prepare: Callable[..., Any], *settings: Any, bar: bool = False
@@ -78,16 +69,15 @@ class PhotoList:
         return max(2 if "error" in x else int(not x.get("success", True)) for x in records)
 
     def print_counts(self) -> None:
-        saved, bad = (
-            sum(bool(x.get(k)) for x in self.records.values()) for k in ("success", "error")
-        )
+        saved = sum(record["success"] for record in self.records.values())
+        bad = sum("error" in record for record in self.records.values())
         missed = len(self.paths) - saved - bad
-        info(f"{saved} saved, {missed} missed, {bad} could not be used", not self.many)
+        info(f"{saved} saved, {missed} missed, {bad} could not be used", quiet=not self.many)
 
 
-def _is_finished(record: dict | None) -> bool:
+def _is_finished(entry: dict) -> bool:
     """A record is made just before its file, so Ctrl-C may come between the two."""
-    return record is not None and Path(record.get("output") or ".").exists()
+    return len(entry) > 1 and Path(entry.get("output") or ".").exists()
 
 
 def plan_outputs(args: Namespace) -> dict[Path, Path]:
@@ -97,17 +87,17 @@ def plan_outputs(args: Namespace) -> dict[Path, Path]:
     if many or output.is_dir() or args.output.endswith("/"):
         if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
             raise InputError(f"for a folder or several photos, -o must be a folder, not {output}")
-        check_output_folder(output)
+        files.check_output_folder(output)
         outputs = [output / f"{stem}.png" for stem in _distinct_stems(inputs)]
-        check_unused(outputs, "choose another folder for -o")
+        files.check_unused(outputs, "choose another folder for -o")
     else:
-        check_output(output, OUTPUT_SUFFIXES)
+        files.check_output(output, OUTPUT_SUFFIXES)
         outputs = [output]
-    for path, suffixes in ((args.figure, FIGURE_SUFFIXES), (args.json, ())):
+    for path, suffixes in ((args.figure, files.FIGURE_SUFFIXES), (args.json, ())):
         waits = path and path.parent == output and not output.exists()  # for a folder yet to make
-        check_output(output.with_name(path.name) if waits else path, suffixes)
+        files.check_output(output.with_name(path.name) if waits else path, suffixes)
     read = [*inputs, args.mask, args.model, args.classes]
-    check_distinct(read, [*outputs, args.figure, args.json])
+    files.check_distinct(read, [*outputs, args.figure, args.json])
     return dict(zip(inputs, outputs, strict=True))
 
 

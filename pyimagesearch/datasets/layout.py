@@ -17,15 +17,10 @@ def find_parts(root: Folder, classes: Sequence[str], notes: list[str]) -> list[F
         raise InputError(f"found no class folders with images in {root.path}; {_LAYOUTS}")
     if all(folder.name in classes for folder in inside):  # the user has said what they are
         return [root]
-    # One folder around the data, as archives unpack. Beside it may be unlabelled test images.
-    beside = [f for f in inside if only_names_a_part(f.name) and len(_unwrapped(f).filled) < 2]
-    around = [folder for folder in inside if folder not in beside]
-    if len(inside) == 1 or (len(around) == 1 and not part_of(around[0].name)):
-        around = around or inside
-        if around[0].filled and (len(inside) == 1 or _has_parts(around[0])):
-            notes += [_unlabelled(folder) for folder in inside if folder not in around]
-            _note_loose(root, notes)
-            return find_parts(around[0], classes, notes)
+    if wrapper := _wrapper(inside):
+        notes += [_unlabelled(folder) for folder in inside if folder is not wrapper]
+        _note_loose(root, notes)
+        return find_parts(wrapper, classes, notes)
 
     named = {folder.path.name: _unwrapped(folder) for folder in inside if part_of(folder.name)}
     known = {c.name.casefold() for f in named.values() if len(f.filled) > 1 for c in f.filled}
@@ -68,24 +63,30 @@ def number_classes(
                 "letter case; merge them, or rename one"
             )
 
-    numbered = []
+    def index_of(folder: Folder) -> int:
+        again = {inner.name for inner in _unwrapped(folder).filled} & {*names} - {folder.name}
+        if not classes and (len(again) > 1 or folder.name.lower().startswith("unlabel")):
+            raise InputError(f"{folder.path} lies among classes, but seems not to be one; move it")
+        if (index := exact.get(folder.name, loose.get(folder.name.casefold()))) is None:
+            where = "the --classes file" if classes else parts[0].path
+            raise InputError(f"the class {folder.path} is not in {where}; add, rename or move it")
+        return index
+
     for part in parts:
         _note_loose(part, notes)
-        numbered.append(
-            [(f, exact.get(f.name, loose.get(f.name.casefold(), -1))) for f in part.filled]
-        )
-        for folder, index in numbered[-1]:
-            again = {inner.name for inner in _unwrapped(folder).filled} & {*names} - {folder.name}
-            if not classes and (len(again) > 1 or folder.name.lower().startswith("unlabel")):
-                raise InputError(
-                    f"{folder.path} lies among the classes, but seems not to be one; move it"
-                )
-            if index < 0:
-                where = "the --classes file" if classes else parts[0].path
-                raise InputError(
-                    f"the class {folder.path} is not in {where}; add, rename or move it"
-                )
-    return names, numbered
+    return names, [[(folder, index_of(folder)) for folder in part.filled] for part in parts]
+
+
+def _wrapper(inside: list[Folder]) -> Folder | None:
+    """One folder around the data, as archives unpack. Beside it may be unlabelled test images."""
+    if len(inside) == 1:
+        return inside[0] if inside[0].filled else None
+    first, *more = [f for f in inside if not _is_unlabelled_part(f)] or inside
+    return first if not (more or part_of(first.name)) and _has_parts(first) else None
+
+
+def _is_unlabelled_part(folder: Folder) -> bool:
+    return only_names_a_part(folder.name) and len(_unwrapped(folder).filled) < 2
 
 
 def _has_parts(folder: Folder) -> bool:

@@ -80,14 +80,8 @@ def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen)
     if given or not is_steady:
         seen = Seen(np.union1d(digests, again.digests))
         validation = given or pipelines.sample(dataset, _VALIDATION_IMAGES)
-        return Feed(
-            of_length(dataset, len(sizes), tune=True),
-            labels,
-            seen,
-            identity,
-            validation,
-            bool(given),
-        )
+        whole = of_length(dataset, len(sizes), tune=True)
+        return Feed(whole, labels, seen, identity, validation, validation_is_unseen=bool(given))
 
     distinct = np.unique(digests)  # in the order of their hashes, which is as good as a shuffle
     held = distinct[_unseen_first(distinct, earlier)][: _validation_size(len(distinct))]

@@ -78,10 +78,8 @@ class Supervisor(keras.callbacks.Callback):
         stored = read_checkpoint(self.path)
         self.trainer.optimizer.build(self.trainer.trainable_variables)
         variables = self._variables()
-        self._refuse_if(
-            [a.shape for a in stored.arrays[: len(variables)]] != [v.shape for v in variables],
-            "another model",
-        )
+        shapes = [array.shape for array in stored.arrays[: len(variables)]]
+        self._refuse_if(shapes != [variable.shape for variable in variables], "another model")
         for name, value in stored.run.items():
             self._refuse_if(value != self.run.get(name), f"a run that differs in its {name}")
         self._refuse_if(len(stored.history.epochs) > epochs, "a run of more epochs")
@@ -116,7 +114,7 @@ class Supervisor(keras.callbacks.Callback):
             arrays = [*(variable.numpy() for variable in self._variables()), *self.best_weights]
             Checkpoint(self.run, self.start, self.history, arrays).write(self.path)
 
-    def _finish(self) -> History:
+    def _finish(self) -> None:
         """Give the model the weights to keep, or raise if it is better off with its first ones."""
         history, logs = self.history, self.history.kept
         remedy = "so its first weights are back; try a smaller eps or learning rate, or more epochs"
@@ -128,7 +126,6 @@ class Supervisor(keras.callbacks.Callback):
         elif history.collapsed and not ("loss" in logs and figure(self.before, "guesses")):
             outcome = comparison(logs, self.before) if "loss" in logs else "the loss is not finite"
             raise TrainingFailed(f"the model collapsed in training ({outcome}), {remedy}")
-        return history
 
     def _judge(self, epoch: int) -> None:
         history, logs = self.history, self.history.epochs[-1]

@@ -40,10 +40,8 @@ def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
             "the model's outputs are random, so these attacks would overstate its robustness; "
             "remove what is random at inference, such as Dropout called with training=True"
         )
-    if (
-        np.abs(classifier.outputs(images[:1]) - outputs[:1]).max()
-        > _ROUNDING * np.abs(outputs).max()
-    ):
+    alone = classifier.outputs(images[:1])
+    if np.abs(alone - outputs[:1]).max() > _ROUNDING * np.abs(outputs).max():
         raise InputError(
             "the model's answer for an image depends on the rest of its batch; "
             "remove any training=True from its BatchNormalization"
@@ -63,7 +61,7 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
     state = {"x": nearby, "labels": labels, "targets": np.full_like(labels, NO_TARGET)}
     gradient = measure_gradient(classifier, cross_entropy, state)["gradient"]
     flat = gradient.reshape(len(images), -1)
-    share = np.mean(~flat.any(axis=1) | ~np.isfinite(flat).all(axis=1))
+    share = np.mean(~flat.any(axis=1) | np.isinf(flat).any(axis=1))  # NaN comes as zero
     problem = f"the gradient is zero or NaN on {share:.0%} of the images tried"
     if share > 0.5:
         raise InputError(
@@ -105,9 +103,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
         )
     kappa, guesses = skill(answers, labels, classes)
     largest = np.bincount(labels).max() / len(labels)
-    facts = (
-        f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%} of the images"
-    )
+    facts = f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%}"
     remedy = "check --input-range, the class order (--classes), and that the model takes RGB"
     if guesses:
         raise OnlyGuesses(
@@ -127,11 +123,8 @@ def accuracy_in_another_order(answers: np.ndarray, labels: np.ndarray) -> float 
     renumbered = sum(count for _, count in usual) / len(labels)
     one_to_one = len({answer for answer, _ in usual}) == len(usual) > 1
     better = renumbered > max(np.mean(answers == labels) + _BETTER, _GOOD)
-    return (
-        renumbered
-        if one_to_one and better and len(labels) >= _IMAGES_A_CLASS * len(usual)
-        else None
-    )
+    enough = len(labels) >= _IMAGES_A_CLASS * len(usual)
+    return renumbered if one_to_one and better and enough else None
 
 
 def check_square(result: Result) -> list[str]:
