@@ -50,12 +50,13 @@ def tutorial(run: Run) -> None:
     epochs = args.epochs or (EPOCHS if is_built_on else SHORT_EPOCHS)
     rate = args.learning_rate or LEARNING_RATE
     loss = "sparse_categorical_crossentropy"  # our labels are indices, not one-hot rows
-    trainData, testData = batches(run.train, BATCH_SIZE, args.seed), batches(run.test)
+    trainData = batches(run.train, BATCH_SIZE, args.seed)  # which shuffles them each epoch
+    testData = batches(run.test)
 
     run.info("compiling model...")
     SimpleCNN = run.architecture("simple")  # from simplecnn.py, unless --arch names another
     network = SimpleCNN.build(width=dims[1], height=dims[0], depth=dims[2], classes=len(run.names))
-    model = Fused(network, steps=epochs * len(trainData))  # it trains `network`
+    model = Fused(network, steps=epochs * len(trainData))  # trains `network`, for so many steps
     model.compile(optimizer=Adam(rate), loss=loss, metrics=["accuracy"])
 
     run.info("training network...")
@@ -66,7 +67,7 @@ def tutorial(run: Run) -> None:
         return
 
     run.info("generating adversarial examples with FGSM...\n")
-    testX, testY = run.to_attack(run.test).arrays()
+    testX, testY = run.to_attack(run.test).arrays()  # up to 10,000
     advX, advY = next(generate_adversarial_batch(network, len(testX), testX, testY, dims, args.eps))
     score = model.evaluate(advX, advY, batch_size=256, verbose=0)
     run.print_score("adversarial testing images", *score)

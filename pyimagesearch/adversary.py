@@ -20,8 +20,6 @@ from .zoo import like_resnet50
 EPS = 2 / 255
 CONFIDENCE = 0.99
 FIRST_STEP = 1.1  # the default learning rate is this times the budget, so one step can spend it
-BETA_1, BETA_2 = 0.3, 0.5  # short memories suit an attack that is over in a dozen steps
-TINY = 1e-20  # Adam's epsilon: the gradient for one level can be smaller than its usual one
 FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
 
 
@@ -32,7 +30,7 @@ def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
 
 @compiled  # like tf.function
 def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
-    """For each image: the loss, its gradient, and two figures that tell when to stop."""
+    """For each image: the loss, its gradient and, for the stop, the target's lead and odds."""
     sccLoss = tf.nn.sparse_softmax_cross_entropy_with_logits
     with tf.GradientTape() as tape:
         tape.watch(adversary)
@@ -44,12 +42,12 @@ def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: 
         targetLoss = sccLoss(target, logits)
         totalLoss = tf.where(classIdx == target, 0.0, originalLoss) + targetLoss
 
-        odds = -targetLoss - tf.math.log(-tf.math.expm1(-targetLoss))  # log(p / (1 - p))
+        logOdds = -targetLoss - tf.math.log(-tf.math.expm1(-targetLoss))  # log(p / (1 - p))
         if model.has_sigmoids(adversary):  # no softmax, so the winner may still score low
-            odds = tf.gather(logits, target, batch_dims=1)
-            totalLoss -= tf.math.log_sigmoid(odds)
+            logOdds = tf.gather(logits, target, batch_dims=1)
+            totalLoss -= tf.math.log_sigmoid(logOdds)
     gradient = tape.gradient(totalLoss, adversary)
-    return totalLoss, gradient, margin(logits, classIdx, target), odds  # margin: the target's lead
+    return totalLoss, gradient, margin(logits, classIdx, target), logOdds
 
 
 def print_step(step: int, loss: dict[int, float], last: bool) -> None:
@@ -90,7 +88,12 @@ def generate_targeted_adversaries(
     check_classes(model.classes, classIdx, target)
     views, levels = views or Views(baseImage), whole_levels(eps)
     rate, step = learning_rate or FIRST_STEP * levels, 0
-    optimizer = keras.optimizers.Adam(lambda: rate * _decay(step), BETA_1, BETA_2, TINY)
+    optimizer = keras.optimizers.Adam(
+        learning_rate=lambda: rate * _decay(step),  # asked for anew at each step of the loop
+        beta_1=0.3,  # short memories suit an attack that is over in a dozen steps
+        beta_2=0.5,
+        epsilon=1e-20,  # the gradient for one level can be smaller than the usual epsilon
+    )
     delta.assign(clip_eps(delta, levels))
     best = _Best(delta.numpy(), confidence)
     rows = np.arange(len(classIdx))  # the images that are not done yet
@@ -98,9 +101,9 @@ def generate_targeted_adversaries(
     for step in range(steps + 1):
         adversary = views.render(delta.numpy(), rows)  # baseImage + delta, as a file would hold it
         goals = (classes[rows].repeat(views.count) for classes in (classIdx, target))
-        totalLoss, gradient, lead, odds = loss_and_gradient(model, adversary, *goals)
+        totalLoss, gradient, lead, logOdds = loss_and_gradient(model, adversary, *goals)
 
-        done = best.update(delta.numpy(), rows, lead, odds)
+        done = best.update(delta.numpy(), rows, lead, logOdds)
         last = all(done) or step == steps
         on_step(step, dict(zip(rows, totalLoss.reshape(len(rows), -1).mean(1), strict=True)), last)
         if last:
@@ -115,7 +118,7 @@ def generate_targeted_adversaries(
 
 
 class Views:
-    """The plainest view: the pixels as a file would hold them. `photo/views.py` has the others."""
+    """The default view: the rounded pixels. The command passes those of `photo/views.py`."""
 
     count = 1  # for each image
 
@@ -142,11 +145,12 @@ class _Best:
 
     def __init__(self, delta: np.ndarray, confidence: float) -> None:
         self.delta, self.progress = delta, np.full(len(delta), -np.inf)
-        self.odds = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3  # past rounding
+        # The confidence as log-odds, with room for rounding
+        self.needed = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3
 
-    def update(self, delta: np.ndarray, rows: np.ndarray, lead: Any, odds: Any) -> np.ndarray:
+    def update(self, delta: np.ndarray, rows: np.ndarray, lead: Any, logOdds: Any) -> np.ndarray:
         """Returns which rows are done: the target wins, and with enough confidence."""
-        progress = np.minimum(lead, odds - self.odds).reshape(len(rows), -1).min(axis=1)
+        progress = np.minimum(lead, logOdds - self.needed).reshape(len(rows), -1).min(axis=1)
         better = rows[progress > self.progress[rows]]
         self.delta[better] = delta[better]
         self.progress[rows] = np.fmax(progress, self.progress[rows])

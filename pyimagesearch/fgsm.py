@@ -26,6 +26,7 @@ def generate_image_adversary(
     label: the true classes, one-hot or as indices.
     clip: keep the result inside 0-1, which the tutorial does not.
     """
+    # A Classifier gives the scores before the softmax. With (0, 1), it leaves pixels as they are.
     classifier = model if isinstance(model, Classifier) else Classifier(model, (0, 1))
     images = np.asarray(image, np.float32)
     labels = class_indices(label, len(images))

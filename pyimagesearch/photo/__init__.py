@@ -71,10 +71,10 @@ def attack_photos(
             on_step=note_step,
         )
 
-        # The verdict is the unmodified model's, on the file as any reader would decode it.
-        files = [*map(Canvas.encode, views.canvases, delta.numpy())]
+        # Encode each file, decode it as any reader would, and show every view of it to the model.
+        files = [canvases[row].encode(delta[index].numpy()) for index, row in enumerate(rows)]
         images = [read_photo(file).pixels for file in files]
-        seen = [*map(Canvas.views_of_file, views.canvases, images)]
+        seen = [canvases[row].views_of_file(images[index]) for index, row in enumerate(rows)]
         after = iter(_verdicts(classifier, [view for named in seen for view in named.values()]))
         return [
             Adversary(
