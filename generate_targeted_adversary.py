@@ -37,7 +37,7 @@ def parse(arguments: Arguments) -> Namespace:
     add("--show", action="store_true", help="open that picture")
     add("--json", type=Path, metavar="FILE", help="save the results")
     add("--seed", type=int, help="changes nothing: this attack draws no random numbers")
-    flags.add_model(parser, photos=True)
+    flags.add_model(parser, default="resnet50")
     args = parser.parse_args(arguments)
     if args.untargeted == (args.target_class_idx is not None):
         parser.error("give either -t CLASS or --untargeted")
@@ -67,10 +67,10 @@ def main(arguments: Arguments) -> int:
 
     info("generating perturbation...", args.quiet)
     brief, drawn = args.quiet or inputs.many, list[Adversary]()
-    shape, show = model.photo_shape, None if brief else print_step
+    show = None if brief else print_step
     with inputs:  # saves the JSON, even after Ctrl-C
         # A few photos at a time, each resized for the model.
-        for paths, images in inputs.read(canvas_for, shape, settings, bar=not args.quiet):
+        for paths, images in inputs.read(canvas_for, model, settings, bar=not args.quiet):
             results = attack_photos(model, images, target, settings, source=classIdx, on_step=show)
 
             # Each file is already encoded and classified. What is left is to save and report it.

@@ -1,4 +1,4 @@
-"""Classify photos with ResNet50, or with your own Keras model.
+"""Classify photos with ResNet50, or with your own model.
 
 python predict_normal.py --image pig.jpg
 """
@@ -22,7 +22,7 @@ def parse(arguments: Arguments) -> Namespace:
     add("-i", "--image", type=Path, nargs="+", required=True, help="photos, or folders of them")
     add("--top", type=flags.whole_number(1), default=3, help="how many classes to list (3)")
     add("--json", type=Path, metavar="FILE", help="save the predictions")
-    flags.add_model(parser, photos=True)
+    flags.add_model(parser, default="resnet50")
     return parser.parse_args(arguments)
 
 
@@ -31,15 +31,16 @@ def main(arguments: Arguments) -> int:
     args = parse(arguments)
     paths = image_files(args.image)
     check_output(args.json)
-    check_distinct([*paths, args.model, args.classes], [args.json])
+    check_distinct([*paths, *flags.model_files(args)], [args.json])
 
     info("loading image...", args.quiet)
     inputs = PhotoList(paths, args.json, "image")
     model, names, _ = photos.load_model(args)  # ResNet50, or your own
+    shape = model.photo_shape
 
     info("making predictions...", args.quiet)
     with inputs:  # saves the JSON, even after Ctrl-C
-        for group, images in inputs.read(lambda photo: fit(photo.pixels, model.photo_shape)):
+        for group, images in inputs.read(lambda photo: fit(photo.pixels, shape, crop=model.crop)):
             predictions = model.probabilities(np.stack(images) / np.float32(255))
 
             for path, scores in zip(group, predictions, strict=True):

@@ -1,4 +1,4 @@
-"""Measure how much of a Keras classifier's accuracy survives attack.
+"""Measure how much of a classifier's accuracy survives attack.
 
 python -m pyimagesearch.evaluate --model output/pgd.keras --eps 0.1 --limit 1000
 """
@@ -10,30 +10,29 @@ import numpy as np
 
 from .budget import NORMS, Budget, describe
 from .classifier import Classifier
-from .classifier.inputs import is_ours, recorded_range
-from .cli import Arguments, command, flags, info
-from .cli.class_names import names_for, read_class_names
-from .datasets import load_data
+from .cli import Arguments, command, flags, info, models
+from .cli.class_names import names_for
 from .datasets.splits import Split
 from .errors import InputError
 from .files import FIGURE_SUFFIXES, atomic, check_distinct, check_output, write_json
 from .robustness import evaluate
 from .robustness.cascade import ATTACKS
+from .robustness.data import as_model_sees, data_for
 from .robustness.report import Report
-from .speed.imports import start_tensorflow
-from .zoo.files import load_model
+from .zoo import load_source
+from .zoo.loaders import named_file
 
 
 def parse(arguments: Arguments) -> Namespace:
     parser = flags.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    flags.add_model(parser, photos=False)
+    flags.add_model(parser)
     flags.add_data(parser)
     add("--eps", type=flags.fraction, nargs="+", help="one or more, such as 0.1 or 8/255 (0.1)")
     add("--norm", choices=NORMS, default="linf", help="how a change is measured (linf)")
     add("--attacks", nargs="+", choices=ATTACKS, metavar="NAME", help=f"of {', '.join(ATTACKS)}")
     add("--limit", type=flags.whole_number(1), metavar="N", help="use only N test images")
-    add("--source-model", type=flags.existing, metavar="FILE", help="make the examples on this")
+    add("--source-model", type=flags.model, metavar="MODEL", help="make the examples on this")
     add("--source-input-range", type=float, nargs=2, metavar=("LO", "HI"), help="if it differs")
     add("--save-adversarial", type=Path, metavar="FILE.npz", help="the examples for the last eps")
     add("--figure", type=Path, metavar="FILE", help="draw the accuracy curve and some examples")
@@ -47,7 +46,11 @@ def parse(arguments: Arguments) -> Namespace:
     check_output(args.json)
     check_output(args.figure, FIGURE_SUFFIXES)
     check_output(args.save_adversarial, [".npz"])
-    inputs = [args.model, args.source_model, args.data, args.classes]
+    inputs = [
+        *flags.model_files(args),
+        args.source_model and named_file(args.source_model),
+        args.data,
+    ]
     check_distinct(inputs, [args.json, args.figure, args.save_adversarial])
     return args
 
@@ -55,35 +58,27 @@ def parse(arguments: Arguments) -> Namespace:
 @command
 def main(arguments: Arguments) -> int:
     args = parse(arguments)
-    given_names = read_class_names(args.classes) if args.classes else None
-
-    info(f"loading {args.model}...", args.quiet)
-    start_tensorflow()
-    classifier, source = Classifier(load_model(args.model), args.input_range), None
-    if args.source_model:
-        model = load_model(args.source_model)
-        source_range = args.source_input_range or recorded_range(model) or args.input_range
-        source = Classifier(model, source_range)
+    classifier = models.load(args, models.known_names(args))
+    source = args.source_model and load_source(
+        args.source_model, args.source_input_range, classifier
+    )
 
     info(f"loading {args.data or 'MNIST'}...", args.quiet)
-    data = load_data(
-        args.data,
-        shape=classifier.image_shape,
-        classes=given_names,
-        on_white=is_ours(classifier.model),
-        rows_as_stored=classifier.takes_rows,
+    data = data_for(classifier, args.data)
+    whole = as_model_sees(classifier, data.test)
+    names = names_for(classifier.classes, classifier.names) if classifier.names else whole.names
+    cropped = f", {models.resizing(classifier)}" * bool(
+        whole.uncropped or whole.shape != data.test.shape
     )
-    names = names_for(classifier.classes, given_names) if given_names else data.test.names
-    low, high = classifier.input_range
-    info(f"{data.test.describe()}, fed to the model as {low:g} to {high:g}", args.quiet)
-    info(data.test.describe_classes(names), args.quiet)
+    info(f"{whole.describe()}{cropped}, fed to the model {models.feeding(classifier)}", args.quiet)
+    info(whole.describe_classes(names), args.quiet)
     for note in data.notes:
         info(note)
 
     options = {"norm": args.norm, "attacks": args.attacks, "source": source, "seed": args.seed}
     options |= {"limit": args.limit, "keep_adversarial": args.save_adversarial is not None}
-    report = evaluate(classifier, data.test, args.eps, progress=not args.quiet, **options)
-    test = data.test.select(report.rows)
+    report = evaluate(classifier, whole, args.eps, progress=not args.quiet, **options)
+    test = whole.select(report.rows)
     print_report(report, args.source_model)
 
     if args.json:
@@ -92,11 +87,11 @@ def main(arguments: Arguments) -> int:
         with atomic(args.save_adversarial) as draft, draft.open("wb") as stream:
             np.savez(stream, images=report.adversarial, labels=test.labels, rows=report.rows)
     if args.figure:
-        draw(args.figure, report, classifier, test, names or names_for(classifier.classes, None))
+        draw(args.figure, report, classifier, test, names_for(classifier.classes, names))
     return 0
 
 
-def print_report(report: Report, source: Path | None) -> None:
+def print_report(report: Report, source: str | None) -> None:
     if report.seen_in_training:
         info(f"left out: {report.seen_in_training} images that the model saw in training")
     info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")

@@ -1,4 +1,4 @@
-"""ResNet50 (He et al., 2016) as a drop-in for `keras.applications.ResNet50`."""
+"""ResNet50 (He et al., 2016) as a drop-in for `keras.applications.ResNet50`, and ResNet18."""
 
 import keras
 import numpy as np
@@ -18,7 +18,16 @@ def ResNet50(weights: PathLike = "imagenet") -> keras.Model:
     `weights` is "imagenet", which is downloaded once, or a local copy of that file. BatchNorm is
     folded into the convolutions, which makes the model faster and unfit for further training.
     """
-    tensors = read_weights(None if weights == "imagenet" else str(weights))
+    return _resnet("resnet50", (3, 4, 6, 3), weights)
+
+
+def ResNet18(weights: PathLike = "imagenet") -> keras.Model:
+    """The same with fewer, simpler blocks: over twice as fast, and less accurate."""
+    return _resnet("resnet18", (2, 2, 2, 2), weights)
+
+
+def _resnet(name: str, stages: tuple[int, ...], weights: PathLike) -> keras.Model:
+    tensors = read_weights(name, None if weights == "imagenet" else weights)
     tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR
 
     def convolve(
@@ -46,17 +55,21 @@ def ResNet50(weights: PathLike = "imagenet") -> keras.Model:
     x = convolve(x, "conv1", "bn1", stride=2)
     x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
 
-    for stage, blocks in enumerate((3, 4, 6, 3), start=1):
+    for stage, blocks in enumerate(stages, start=1):
         for block in range(blocks):
             at, stride = f"layer{stage}.{block}", 2 if block == 0 and stage > 1 else 1
-            y = convolve(x, f"{at}.conv1", f"{at}.bn1")
-            y = convolve(y, f"{at}.conv2", f"{at}.bn2", stride)
-            y = convolve(y, f"{at}.conv3", f"{at}.bn3", relu=False)
-            if block == 0:
+            if f"{at}.conv3.weight" in tensors:  # ResNet50's block: 1x1, 3x3, 1x1
+                y = convolve(x, f"{at}.conv1", f"{at}.bn1")
+                y = convolve(y, f"{at}.conv2", f"{at}.bn2", stride)
+                y = convolve(y, f"{at}.conv3", f"{at}.bn3", relu=False)
+            else:  # ResNet18's: 3x3, 3x3
+                y = convolve(x, f"{at}.conv1", f"{at}.bn1", stride)
+                y = convolve(y, f"{at}.conv2", f"{at}.bn2", relu=False)
+            if f"{at}.downsample.0.weight" in tensors:  # where the shape changes
                 x = convolve(x, f"{at}.downsample.0", f"{at}.downsample.1", stride, relu=False)
             x = layers.Activation("relu")(layers.Add()([y, x]))
 
     head = layers.Dense(1000, activation="softmax", kernel_initializer="zeros")
     probabilities = head(layers.GlobalAveragePooling2D()(x))
     head.set_weights([tensors["fc.weight"].T, tensors["fc.bias"]])
-    return keras.Model(image, probabilities, name="resnet50")
+    return keras.Model(image, probabilities, name=name)

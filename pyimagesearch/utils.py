@@ -8,7 +8,7 @@ import numpy as np
 
 
 @functools.cache
-def _classes() -> list[list[str]]:
+def imagenet_classes() -> list[list[str]]:
     """[WordNet id, label] for each index."""
     return [
         *json.loads(Path(__file__).with_name("imagenet_class_index.json").read_bytes()).values()
@@ -16,7 +16,7 @@ def _classes() -> list[list[str]]:
 
 
 def imagenet_names() -> tuple[str, ...]:
-    return tuple(label for _, label in _classes())
+    return tuple(label for _, label in imagenet_classes())
 
 
 def get_class_idx(label: str) -> int | None:
@@ -29,4 +29,7 @@ def get_class_idx(label: str) -> int | None:
 
 def decode_predictions(preds: np.ndarray, top: int = 5) -> list[list[tuple]]:
     """Keras's, with no download: the `top` (WordNet id, label, score) for each row of `preds`."""
-    return [[(*_classes()[i], row[i]) for i in np.argsort(-row)[:top]] for row in np.asarray(preds)]
+    return [
+        [(*imagenet_classes()[i], row[i]) for i in np.argsort(-row)[:top]]
+        for row in np.asarray(preds)
+    ]

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..errors import InputError, first_line
+from ..images import check_crop
 from ..images.arrays import is_channels_first, square_shape
+from ..images.pipeline import Pipeline, declared
 from ..speed.imports import keras, tf
 from ..speed.traces import compiled, in_batches, traced
+from . import backbones
 from .heads import Head, head_of, is_distribution, logits_of
-from .inputs import declared_shape, input_range_of
+from .inputs import declared_shape, is_ours, recorded_range
 
 _USUAL_PHOTO = (224, 224, 3)  # for a model that takes any size
 _WORTH_COMPILING = 8  # images
+
+
+class UnknownRange(InputError):
+    """The model's pipeline is neither given nor recorded."""
 
 
 def check_finite(scores: Any) -> None:
@@ -25,25 +34,101 @@ def check_finite(scores: Any) -> None:
 
 
 class Classifier:
-    """A Keras image classifier as attacks see it. The model is never changed.
+    """An image classifier as attacks see it. The model is never changed.
 
-    model: has one image input, and one score for each class or a single sigmoid.
+    model: a Keras model, a PyTorch module, or a function from a batch of images to their scores.
+        It has one score for each class, or a single sigmoid.
     input_range: its values for black and white, such as (0, 255), unless it records them.
-    preprocess: applied after that scaling, such as `keras.applications.resnet50.preprocess_input`.
+    preprocess: "caffe", "tf" or "torch", as in Keras; or a function to apply after that scaling.
+    mean, std: of each channel of 0-1 RGB pixels, for a model that takes them standardised.
+    bgr: whether it was trained on OpenCV's order of channels.
+    crop: photos keep their proportions, and it sees this central part. By default they stretch.
+    input_shape: (height, width, channels), for a model that does not declare it.
+    insist: go on even if another pipeline looks right.
+    names: of its classes, in order.
     batch_size: how many images it gets at a time; by default chosen from their size.
     """
 
     def __init__(
         self,
-        model: keras.Model,
-        input_range: tuple[float, float] | None = None,
+        model: Any,
+        input_range: Sequence[float] | None = None,
         *,
-        preprocess: Callable[[tf.Tensor], tf.Tensor] | None = None,
+        preprocess: str | Callable[[tf.Tensor], tf.Tensor] | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        bgr: bool = False,
+        crop: float | None = None,
+        input_shape: Sequence[int] | None = None,
+        insist: bool = False,
+        names: Sequence[str] = (),
         batch_size: int | None = None,
     ) -> None:
-        self.model, self.preprocess, self.batch_size = model, preprocess, batch_size
-        self.input_range = input_range_of(model, input_range)
+        shape = tuple(input_shape) if input_shape else None
+        if not isinstance(model, keras.Model):
+            from .foreign import as_keras
+
+            model = as_keras(model, shape)
+        self.model, self.crop, self.insist = model, check_crop(crop), insist
+        self.names, self.batch_size = tuple(names), batch_size
         self._input_shape = declared_shape(model)
+        if shape and None in self.image_shape:
+            self._input_shape = shape
+        elif shape not in (None, self.image_shape, self._input_shape):
+            raise InputError(f"the model takes {self.image_shape}; leave out --input-shape")
+
+        scaling = declared(input_range, preprocess, mean, std) or self._recorded(preprocess)
+        self.pipeline = replace(scaling, bgr=bgr)
+        if is_ours(model) and (self.pipeline.input_range, self.pipeline.mean) != ((0, 1), ()):
+            raise InputError(
+                "the model records that it takes 0-1 images; leave out the input range"
+            )
+
+    def _recorded(self, preprocess: Any) -> Pipeline:
+        """Accuracy cannot always tell ranges apart, so we never guess."""
+        if known := recorded_range(self.model):
+            return Pipeline(known, preprocess=preprocess)
+        pixels, usual = self.fed(Pipeline((0, 255))), None
+        if self._input_shape and self.has_gradients and not preprocess:
+            if backbones.preprocesses_inside(pixels):
+                return pixels.pipeline
+            usual = pixels.backbone()
+        raise UnknownRange(
+            "the model does not record its pixel range, and a guess could give a wrong result; "
+            "say how it was trained, as in --input-range 0 1, --input-range 0 255, "
+            "--preprocess caffe, or --mean and --std (in Python, input_range= and so on)"
+            + (f". Its {usual[0]} usually takes {usual[1].flags()}" if usual else "")
+        )
+
+    def fed(self, pipeline: Pipeline) -> Self:
+        """The same model behind another pipeline."""
+        other = copy.copy(self)
+        other.pipeline = pipeline
+        return other
+
+    def backbone(self) -> tuple[str, Pipeline] | None:
+        """The network of `keras.applications` that the model is built on, with its pipeline."""
+        like = np.zeros((1, *self.photo_shape), np.float32)
+        return backbones.backbone_of(traced(Classifier.call, self, like).graph)
+
+    def check_backbone(self) -> None:
+        """Refuse a pipeline that contradicts the model's backbone, unless the caller insists."""
+        known = None if self.insist else self.backbone()
+        if known and (better := backbones.mended(self, known[1])):
+            raise InputError(
+                f"the model is built on {known[0]}, which does not get its usual input from "
+                f"{self.pipeline.flags()}; use {better.flags()} or, if it was really trained "
+                "that way, add --insist"
+            )
+
+    @property
+    def input_range(self) -> tuple[float, float]:
+        return self.pipeline.input_range
+
+    @property
+    def has_gradients(self) -> bool:
+        """False for a function that only returns scores."""
+        return getattr(self.model, "has_gradients", True)
 
     @property
     def image_shape(self) -> tuple[int | None, ...]:
@@ -93,8 +178,8 @@ class Classifier:
         """What the model itself returns: (n, outputs)."""
         try:
             if len(images) < _WORTH_COMPILING:
-                return in_batches(self._call, (np.asarray(images, np.float32),), self.batch_size)
-            return compiled(Classifier._call)(self, images)
+                return in_batches(self.call, (np.asarray(images, np.float32),), self.batch_size)
+            return compiled(Classifier.call)(self, images)
         except (ValueError, tf.errors.InvalidArgumentError) as error:
             raise InputError(
                 f"the model cannot classify images of shape {images.shape[1:]}: {first_line(error)}"
@@ -111,11 +196,12 @@ class Classifier:
 
         if tf.executing_eagerly():  # the logits behind a softmax are found in a graph
             return tf.function(partial(self.forward, smooth=smooth)).get_concrete_function(x)(x)
-        return recorded(self.forward_with, x, smooth)
+        run = getattr(self.model, "smoothed", None) if smooth else None  # PyTorch has its own
+        return recorded(partial(self.forward_with, run=run), x, smooth, self.has_gradients)
 
     def forward_with(self, x: tf.Tensor, run: Callable[..., Any] | None = None) -> tf.Tensor:
         """The logits when `run`, such as a training pass, stands in for the model's own call."""
-        outputs = self._call(x, run)
+        outputs = self.call(x, run)
         logits = logits_of(outputs, head_of(outputs, partial(self._on_noise, x)))
         return logits if logits.shape[1] > 1 else tf.concat([tf.zeros_like(logits), logits], axis=1)
 
@@ -128,12 +214,8 @@ class Classifier:
 
     def prepare(self, x: tf.Tensor) -> tf.Tensor:
         """0-1 images in the range and layout of the model's input."""
-        (low, high), shape = self.input_range, self._input_shape
-        if (low, high) != (0, 1):
-            x = x * (high - low) + low
-        if self.preprocess:
-            x = self.preprocess(x)
-        if shape and "int" in self.model.inputs[0].dtype:  # its own cast would turn 4.9999 into 4
+        x, shape, inputs = self.pipeline(x), self._input_shape, getattr(self.model, "inputs", None)
+        if inputs and "int" in inputs[0].dtype:  # its own cast would turn 4.9999 into 4
             x = tf.round(x)
         if shape is None or x.shape[1:].is_compatible_with(shape):
             return x
@@ -144,7 +226,8 @@ class Classifier:
             return tf.reshape(x, [-1, *shape])
         raise InputError(f"it takes {shape}")
 
-    def _call(self, x: tf.Tensor, run: Callable[..., Any] | None = None) -> tf.Tensor:
+    def call(self, x: tf.Tensor, run: Callable[..., Any] | None = None) -> tf.Tensor:
+        """`outputs`, for a tensor."""
         x = self.prepare(x)
         outputs = tf.nest.flatten(run(x) if run else self.model(x, training=False))
         if len(outputs) != 1 or sum(side != 1 for side in outputs[0].shape[1:]) > 1:
@@ -155,7 +238,7 @@ class Classifier:
     def _head(self, images: Any) -> Head:
         with tf.init_scope():  # step out of any trace
             like = np.zeros((1, *images.shape[1:]), np.float32)
-            (outputs,) = traced(Classifier._call, self, like).outputs
+            (outputs,) = traced(Classifier.call, self, like).outputs
         return head_of(outputs, partial(self._on_noise, images))
 
     def _on_noise(self, like: Any) -> np.ndarray:

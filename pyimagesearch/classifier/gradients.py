@@ -8,11 +8,11 @@ from tensorflow.python.eager import record
 from ..errors import InputError, first_line
 from ..speed.convolutions import FAST_GRADIENTS
 
-_SHARPNESS = 3  # of a smoothed ReLU's corner, relative to the layer's mean absolute input
+SHARPNESS = 3  # of a smoothed ReLU's corner, relative to the layer's mean absolute input
 
 
 def recorded(
-    forward: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, smooth: bool = False
+    forward: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, smooth: bool, has_gradients: bool
 ) -> tf.Tensor:
     """`forward(x)`, as one step on the tape. A tape alone would ignore our own gradients."""
     overrides = FAST_GRADIENTS | ({"Relu": "SmoothRelu"} if smooth else {})
@@ -20,6 +20,11 @@ def recorded(
         logits = forward(x)
 
     def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
+        if not has_gradients:
+            raise InputError(
+                "the model is a function that only returns scores, and this attack needs "
+                "gradients; give a Keras or PyTorch model, or evaluate with --attacks square"
+            )
         try:
             (gradient,) = tf.gradients(logits, x, upstream, unconnected_gradients="zero")
         except LookupError as error:
@@ -39,4 +44,4 @@ def _smooth_relu_gradient(op: tf.Operation, upstream: tf.Tensor) -> tf.Tensor:
     """Lets the gradient see units that are nearly on. Robust models hide behind such units."""
     z = op.inputs[0]
     scale = tf.reduce_mean(tf.abs(z), list(range(1, z.shape.rank)), keepdims=True)
-    return upstream * tf.sigmoid(z * (_SHARPNESS / (scale + 1e-20)))
+    return upstream * tf.sigmoid(z * (SHARPNESS / (scale + 1e-20)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..errors import InputError
@@ -14,7 +16,7 @@ UNIT_RANGE_MARK = "_takes_0_to_1"
 _KEEP_RANGE = ("InputLayer", "Resizing", "CenterCrop", "Reshape", "Flatten", "Random")
 
 
-def declared_shape(model: keras.Model) -> tuple[int | None, ...] | None:
+def declared_shape(model: Any) -> tuple[int | None, ...] | None:
     """Without the batch axis. None for a subclassed model, which declares no shape."""
     inputs = getattr(model, "inputs", None)
     if inputs and len(inputs) > 1:
@@ -25,24 +27,6 @@ def declared_shape(model: keras.Model) -> tuple[int | None, ...] | None:
 def is_ours(model: keras.Model) -> bool:
     """Whether the training script saved it."""
     return model.name.endswith(UNIT_RANGE_MARK)
-
-
-def input_range_of(
-    model: keras.Model, given: tuple[float, float] | None = None
-) -> tuple[float, float]:
-    """The range given or recorded. Accuracy cannot tell ranges apart, so we never guess."""
-    low, high = given or recorded_range(model) or (None, None)
-    if low is None or high is None:
-        raise InputError(
-            "the model does not record its pixel range, and a guess could give a wrong result; "
-            "give the range that it was trained on, as in --input-range 0 1 or "
-            "--input-range 0 255 (in Python, input_range=)"
-        )
-    if not -np.inf < low < high < np.inf:
-        raise InputError(f"the input range must run from low to high, not {low:g} to {high:g}")
-    if is_ours(model) and (low, high) != (0, 1):
-        raise InputError("the model records that it takes 0-1 images; leave out the input range")
-    return float(low), float(high)
 
 
 def recorded_range(model: keras.Model) -> tuple[float, float] | None:

@@ -2,11 +2,15 @@
 
 import argparse
 from collections.abc import Callable
-from fractions import Fraction
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..errors import InputError
+from ..files import PathLike
+from ..images import check_crop
+from ..images.pipeline import PRESETS, declared
+from ..zoo.hub import is_imagenet
+from ..zoo.loaders import named_file
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -20,14 +24,39 @@ class ArgumentParser(argparse.ArgumentParser):
         raise InputError(f"{message} (see --help)")
 
 
-def add_model(parser: ArgumentParser, *, photos: bool) -> None:
-    add, files = parser.add_argument, "a .keras or .h5 model"
-    if photos:
-        add("--model", default="resnet50", help=f"resnet50, its .safetensors, keras, or {files}")
-    else:
-        add("--model", type=existing, required=True, help=files)
+def add_model(parser: ArgumentParser, default: str | None = None) -> None:
+    add = parser.add_argument_group("the model, and how it was trained to be fed").add_argument
+    models = "resnet50, resnet18, keras, a Keras file, a SavedModel folder,\nor FILE.py:FUNCTION"
+    add("--model", type=model, default=default, required=not default, help=models)
+    add("--classes", type=existing, metavar="FILE", help="its class names, in order")
     add("--input-range", type=float, nargs=2, metavar=("LO", "HI"), help="its black and white")
-    add("--classes", type=existing, metavar="FILE", help="its class names, one a line, in order")
+    add("--preprocess", choices=PRESETS, help="or the mode of Keras's preprocess_input")
+    add("--mean", type=fraction, nargs="+", metavar="M", help="or R G B of 0-1 pixels, with --std")
+    add("--std", type=fraction, nargs="+", metavar="S", help="R G B, or one value for all")
+    add("--bgr", action="store_true", help="it was trained on OpenCV's order of channels")
+    add("--crop", type=fraction, metavar="F", help="keep proportions, and take this central part")
+    side, hwc = whole_number(1, 4096), ("H", "W", "C")
+    add("--input-shape", type=side, nargs=3, metavar=hwc, help="if it does not declare its size")
+    add("--insist", action="store_true", help="go on even if another pipeline looks right")
+
+
+def pipeline(args: argparse.Namespace) -> dict[str, Any]:
+    """Those flags as the arguments of `load_classifier`, checked before any slow work."""
+    declared(args.input_range, args.preprocess, args.mean, args.std)
+    check_crop(args.crop)
+    names = ("input_range", "preprocess", "mean", "std", "bgr", "crop", "input_shape", "insist")
+    return {name: getattr(args, name) for name in names}
+
+
+def model_files(args: argparse.Namespace) -> list[PathLike | None]:
+    """What no output may replace."""
+    return [named_file(args.model), args.classes]
+
+
+def model(text: str) -> str:
+    if not is_imagenet(text) and not (file := named_file(text)).exists():
+        raise argparse.ArgumentTypeError(f"there is no model file {file}")
+    return text
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -42,9 +71,10 @@ def existing(text: str) -> Path:
 
 
 def fraction(text: str) -> float:
-    """An argument such as `0.1` or `2/255`."""
+    """An argument such as `0.1`, `2/255` or `0.25/255`."""
+    above, stroke, below = text.partition("/")
     try:
-        return float(Fraction(text)) if "/" in text else float(text)
+        return float(above) / float(below if stroke else 1)
     except (ValueError, ZeroDivisionError):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number like 0.1 or 2/255") from None
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from .. import files
 from ..errors import InputError
 from ..images import OUTPUT_SUFFIXES, image_files, read_photo
-from . import complain, info
+from . import complain, flags, info
 
 _PHOTOS_AT_ONCE = 8  # one batch of a large model
 _VALUES_AT_ONCE = 48_000_000  # 16 megapixels, for photos that keep their size
@@ -96,7 +96,7 @@ def plan_outputs(args: Namespace) -> dict[Path, Path]:
     for path, suffixes in ((args.figure, files.FIGURE_SUFFIXES), (args.json, ())):
         waits = path and path.parent == output and not output.exists()  # for a folder yet to make
         files.check_output(output.with_name(path.name) if waits else path, suffixes)
-    read = [*inputs, args.mask, args.model, args.classes]
+    read = [*inputs, args.mask, *flags.model_files(args)]
     files.check_distinct(read, [*outputs, args.figure, args.json])
     return dict(zip(inputs, outputs, strict=True))
 

@@ -15,37 +15,34 @@ from ..budget import describe
 from ..classifier import Classifier, check_finite
 from ..images import JPEG_SUFFIXES
 from ..photo import Adversary
-from ..speed.imports import start_tensorflow
-from ..utils import imagenet_names
-from ..zoo import load_classifier
 from ..zoo.hub import is_imagenet
-from . import complain, info
-from .class_names import find_class, names_for, read_class_names
+from . import complain, info, models
+from .class_names import find_class, names_for
 
 FIGURE_ROWS = 6
 
 
 def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequence[str], list]:
     """The model that the flags name, its classes' names, and the index of each class `typed`."""
-    ours = is_imagenet(args.model)
-    names = read_class_names(args.classes) if args.classes else imagenet_names() if ours else ()
+    names = models.known_names(args)
 
     def indices() -> list[int | None]:
         return [None if text is None else find_class(text, names) for text in typed]
 
     if names:
+        names = names_for(len(names), names)
         indices()  # so that a typing error is refused at once
-    info(f"loading {'pre-trained ResNet50 model' if ours else args.model}...", args.quiet)
-    start_tensorflow()
-    classifier = load_classifier(args.model, args.input_range)
-    if not ours:
-        height, width, channels = shape = classifier.photo_shape
+    classifier = models.load(args, names)
+    height, width, channels = shape = classifier.photo_shape
+    if not is_imagenet(args.model):
         # A model that gives NaN for any picture is refused once, and not for each photo.
         check_finite(classifier.outputs(np.random.default_rng(0).random((1, *shape))))
-        seen_as = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
-        low, high = classifier.input_range
-        info(f"photos are stretched to {seen_as}, and fed as {low:g} to {high:g}", args.quiet)
-    names = names_for(classifier.classes, names)
+        classifier.check_backbone()
+    if args.crop or not is_imagenet(args.model):
+        size = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
+        resized = f"{models.resizing(classifier)} {'at' if classifier.crop else 'to'} {size}"
+        info(f"photos are {resized}, and fed {models.feeding(classifier)}", args.quiet)
+    names = names_for(classifier.classes, classifier.names)
     return classifier, names, indices()
 
 

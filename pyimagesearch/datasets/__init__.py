@@ -11,9 +11,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import PathLike
+from ..images.pipeline import Pipeline
 from .arrays import holds_arrays, read_arrays
-from .folders import read_folders
-from .splits import Split
+from .folders import Decoding, read_folders
+from .splits import Reading, Split
 
 MNIST = Path(__file__).with_name("mnist.npz")
 
@@ -52,6 +53,9 @@ def load_data(
     on_white: bool = False,
     rows_as_stored: bool = False,
     ignore: PathLike | None = None,
+    crop: float | None = None,
+    photo_side: int | None = None,
+    pipeline: Pipeline | None = None,
 ) -> Dataset:
     """By default MNIST. Test images that are copies of training images are left out.
 
@@ -59,17 +63,19 @@ def load_data(
     of `classes`, or else alphabetically as Keras does. Transparency is dropped, as Keras drops
     it, or put `on_white` for a model from the training script. The folder `ignore` is not data.
     `rows_as_stored` keeps the order of flat rows, for a model that takes them flat.
+    `robustness.data_for` sets all of this, and the last three, from a `Classifier`.
     """
     source, notes = Path(path or MNIST), list[str]()
     if not source.exists():
         raise InputError(f"there is no file or folder {source}; check --data")
     if holds_arrays(source):
-        train, test = read_arrays(source, rows_as_stored, notes)
+        train, test = read_arrays(source, Reading(rows_as_stored, pipeline), notes)
         copies = np.zeros(len(test), bool)
         if train and source != MNIST:  # which has none
             copies = np.isin(test.digests, train.digests)
     else:
-        train, test, copies = read_folders(source, shape, classes, on_white, ignore, notes)
+        decoding = Decoding(shape, on_white, crop, photo_side)
+        train, test, copies = read_folders(source, decoding, classes, ignore, notes)
     if copies.any():
         notes.append(copies_note(int(copies.sum())))
         test = _some_of(test.select(np.flatnonzero(~copies)))

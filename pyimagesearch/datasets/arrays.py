@@ -5,6 +5,7 @@ import math
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,19 +13,20 @@ import numpy as np
 
 from ..errors import InputError, first_line
 from .parts import TRAIN, choose, part_of, words_of
-from .splits import Split, from_arrays
+from .splits import Reading, Split, from_arrays
 
 MAX_ARRAY_BYTES = 8 * 2**30  # arrays are held in memory; class folders have no limit
 
 _IMAGES = {"x", "images", "image", "data", "arr_0"}
 _LABELS = {"y", "labels", "label", "targets", "arr_1"}
+_NAMED = {"label", "labels", "class", "classes", "target"}  # as in "label_names"
 
 
 def holds_arrays(source: Path) -> bool:
     return not source.is_dir() or bool(_idx_files(source))
 
 
-def read_arrays(source: Path, rows_as_stored: bool, notes: list[str]) -> tuple[Split | None, Split]:
+def read_arrays(source: Path, reading: Reading, notes: list[str]) -> tuple[Split | None, Split]:
     """Any training part, and the test part or the only part."""
     try:
         arrays = _read_idx_files(_idx_files(source)) if source.is_dir() else _read_npz(source)
@@ -36,12 +38,14 @@ def read_arrays(source: Path, rows_as_stored: bool, notes: list[str]) -> tuple[S
             "a folder of IDX files, or a folder of class folders"
         ) from error
 
+    names = [arrays.pop(key) for key in [*arrays] if _kind(key) == "names"]
+    classes = tuple(np.ravel(names[0]).astype(str).tolist()) if len(names) == 1 else ()
     labels_for = _pairs(source, [*arrays], notes)
     chosen = [name for name in choose(labels_for, notes) if name] or [*labels_for]
     splits = []
     for name in chosen:
-        split = from_arrays(arrays[name], arrays[labels_for[name]], rows_as_stored=rows_as_stored)
-        splits.append(replace(split, origin=f"{name} ({split.origin})"))
+        split = from_arrays(arrays[name], arrays[labels_for[name]], reading)
+        splits.append(replace(split, names=classes, origin=f"{name} ({split.origin})"))
     if len(splits) == 1:
         return None, replace(splits[0], for_training_only=part_of(chosen[0]) == TRAIN)
     train, test = splits
@@ -79,8 +83,10 @@ def _pairs(source: Path, names: list[str], notes: list[str]) -> dict[str, str]:
 
 
 def _kind(name: str) -> str | None:
-    """ "x" for "x_test", "testX" or "t10k-images-idx3-ubyte", and "y" for labels."""
+    """ "x" for "x_test", "testX" or "t10k-images-idx3-ubyte", "y" for labels, or "names"."""
     words = {name, *words_of(name)}
+    if "names" in words or name == "classes":
+        return "names" if words & _NAMED and not part_of(name) else None
     return "y" if words & _LABELS else "x" if words & _IMAGES else None
 
 
@@ -92,7 +98,12 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
     with np.load(path, allow_pickle=False) as arrays:
-        return {key: arrays[key] for key in arrays if _kind(key)}
+        read = {key: arrays[key] for key in arrays if _kind(key) in ("x", "y")}
+        for key in (key for key in arrays if _kind(key) == "names"):
+            with suppress(ValueError):  # pickled names are not worth running code for
+                if arrays[key].dtype.kind == "U":
+                    read[key] = arrays[key]
+        return read
 
 
 def _read_idx_files(paths: list[Path]) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..errors import InputError
+from .names import class_finder
 from .parts import TRAIN, choose, only_names_a_part, part_of
 from .tree import Folder
 
@@ -52,12 +53,10 @@ def number_classes(
 ) -> tuple[tuple[str, ...], list[list[tuple[Folder, int]]]]:
     """The names of the classes, and each part's class folders with their indices."""
     names = tuple(classes or (folder.name for folder in parts[0].subfolders))
-    exact = {name: index for index, name in enumerate(names)}
-    caseless = Counter(name.casefold() for name in names)
-    loose = {name.casefold(): i for name, i in exact.items() if caseless[name.casefold()] == 1}
+    find, caseless = class_finder(names), Counter(name.casefold() for name in names)
     for name in () if classes else names:
         # Single letters, as in handwriting, do differ by their case.
-        if caseless[name.casefold()] > 1 and (len(name) > 1 or len(exact) < len(names)):
+        if caseless[name.casefold()] > 1 and (len(name) > 1 or len({*names}) < len(names)):
             raise InputError(
                 f"{parts[0].path} has two folders for the class {name!r}, apart from spaces or "
                 "letter case; merge them, or rename one"
@@ -67,10 +66,12 @@ def number_classes(
         again = {inner.name for inner in _unwrapped(folder).filled} & {*names} - {folder.name}
         if not classes and (len(again) > 1 or folder.name.lower().startswith("unlabel")):
             raise InputError(f"{folder.path} lies among classes, but seems not to be one; move it")
-        if (index := exact.get(folder.name, loose.get(folder.name.casefold()))) is None:
-            where = "the --classes file" if classes else parts[0].path
+        if len(found := find(folder.name)) > 1:
+            raise InputError(f"{folder.path} could be class {found[0]} or {found[1]}; rename it")
+        if not found:
+            where = "the model's list of classes" if classes else parts[0].path
             raise InputError(f"the class {folder.path} is not in {where}; add, rename or move it")
-        return index
+        return found[0]
 
     for part in parts:
         _note_loose(part, notes)

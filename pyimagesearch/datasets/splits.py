@@ -4,13 +4,15 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
-from ..images.arrays import channels_last, white_level
+from ..images.arrays import channels_last, to_pixels
+from ..images.pipeline import Pipeline
+from .names import readable
 
 MAX_CLASSES = 100_000
 _VALUES_PER_CHUNK = 4_000_000
@@ -26,6 +28,7 @@ class Split:
     origin: str = ""  # in words: where the images are, and how they are read
     for_training_only: bool = False  # by its name
     known_digests: np.ndarray | None = field(default=None, repr=False)
+    uncropped: "Split | None" = field(default=None, repr=False)  # whose digests stand for ours
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,6 +43,7 @@ class Split:
             read=lambda inner: self.read(positions[inner]),
             labels=self.labels[positions],
             known_digests=None if self.known_digests is None else self.known_digests[positions],
+            uncropped=self.uncropped and self.uncropped.select(positions),
         )
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,11 +63,12 @@ class Split:
 
     def describe_classes(self, names: Sequence[str] = ()) -> str:
         counts = np.bincount(self.labels, minlength=len(names))
+        shown = np.flatnonzero((counts > 0) | (len(counts) <= _CLASSES_SHOWN))
         listed = [
-            f"{index}={names[index]} ({count})" if index < len(names) else f"{index} ({count})"
-            for index, count in enumerate(counts[:_CLASSES_SHOWN])
+            f"{i}={readable(names[i])} ({counts[i]})" if i < len(names) else f"{i} ({counts[i]})"
+            for i in shown[:_CLASSES_SHOWN]
         ]
-        more = f", and {len(counts) - len(listed)} more" * (len(counts) > len(listed))
+        more = f", and {len(shown) - len(listed)} more" * (len(shown) > len(listed))
         return f"classes (images): {', '.join(listed)}{more}"
 
     @property
@@ -74,7 +79,8 @@ class Split:
     def with_digests(self) -> Self:
         """This split, which now remembers its digests and hands them on to its selections."""
         if self.known_digests is None:
-            parts = [np.zeros(0, np.uint64), *(digests_of(x) for x, _ in self.chunks())]
+            chunks = (self.uncropped or self).chunks()
+            parts = [np.zeros(0, np.uint64), *(digests_of(x) for x, _ in chunks)]
             object.__setattr__(self, "known_digests", np.concatenate(parts))
         return self
 
@@ -137,23 +143,38 @@ def _looks_shuffled(labels: np.ndarray, count: int) -> bool:
     return bool(mixed and chi_square < len(classes) + 4 * math.sqrt(2 * len(classes)))
 
 
-def as_split(data: Split | tuple[ArrayLike, ArrayLike], rows_as_stored: bool = False) -> Split:
+class Reading(NamedTuple):
+    """What a model adds to how its data is read."""
+
+    rows_as_stored: bool = False  # it takes flat rows, so their order is kept
+    pipeline: Pipeline | None = None  # which may have been applied to the arrays already
+
+
+_PLAIN = Reading()
+
+
+def as_split(data: Any, reading: Reading = _PLAIN) -> Split:
+    """From `(images, labels)`, or a batched `tf.data.Dataset` of them."""
     if isinstance(data, Split):
         return data
+    if hasattr(data, "element_spec"):
+        from .tfdata import spooled
+
+        return spooled(data, reading)
     if not isinstance(data, tuple | list) or len(data) != 2:
-        raise InputError("give the data as two arrays, (images, labels)")
-    return from_arrays(*data, rows_as_stored=rows_as_stored)
+        raise InputError("give the data as two arrays, (images, labels), or a tf.data.Dataset")
+    return from_arrays(data[0], data[1], reading)
 
 
-def from_arrays(images: ArrayLike, labels: ArrayLike, *, rows_as_stored: bool = False) -> Split:
+def from_arrays(images: ArrayLike, labels: ArrayLike, reading: Reading = _PLAIN) -> Split:
     """Wrap arrays in any usual layout, in 0-1 or 0-255, without copying the images."""
-    pixels, layout = channels_last(np.asarray(images), rows_as_stored)
-    white = white_level(pixels)
+    pixels, layout = channels_last(np.asarray(images), reading.rows_as_stored)
+    scaled, scale = to_pixels(pixels, reading.pipeline)
     return Split(
-        read=lambda positions: pixels[positions].astype(np.float32) / np.float32(white),
+        read=lambda positions: scaled(pixels[positions].astype(np.float32)).clip(0, 1),
         labels=class_indices(labels, len(pixels)),
         shape=pixels.shape[1:],
-        origin=f"{layout}, in 0-{white}",
+        origin=f"{layout}, {scale}",
     )
 
 

@@ -1,12 +1,15 @@
 """The images under a folder, as a tree."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import RUN_SETTINGS, normal_form
 from ..images import is_image_name
+from .names import wordnet_id
+from .parts import only_names_a_part
 
 _STRAY = ("__MACOSX", "__pycache__", "@eaDir")
 
@@ -53,4 +56,16 @@ def scan(path: Path, ignore: Path | None, above: tuple[Path, ...] = ()) -> Folde
             elif entry.is_file() and is_image_name(entry.name):
                 own.append(path / entry.name)
     folder = Folder(path, own, [folder for folder in inside if folder])
+    if not folder.filled and (not above or only_names_a_part(folder.name)):  # else it is a class
+        folder = _by_wordnet_id(folder)
     return None if above and None in inside and not (own or folder.filled) else folder
+
+
+def _by_wordnet_id(folder: Folder) -> Folder:
+    """Photos that carry their class in their name are as good as in its folder."""
+    groups = defaultdict(list)
+    for file in folder.own:
+        groups[wordnet_id(file.name) or ""].append(file)
+    unnamed = groups.pop("", [])
+    classes = [Folder(folder.path / name, files, []) for name, files in sorted(groups.items())]
+    return Folder(folder.path, unnamed, classes) if classes else folder

@@ -12,8 +12,10 @@ import numpy as np
 
 from ..budget import Budget
 from ..classifier import Classifier
+from ..datasets.splits import Reading
 from ..errors import InputError
 from ..files import PathLike
+from ..images.pipeline import Pipeline
 from ..losses import check_classes
 from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
@@ -37,7 +39,7 @@ _UNFIT_CALLBACKS = {
 
 
 def defend(
-    model: keras.Model,
+    model: keras.Model | Classifier,
     data: Any,
     defense: str = "pgd",
     *,
@@ -56,13 +58,14 @@ def defend(
     If it would be left worse off, it gets its first weights back and `TrainingFailed` is raised.
 
     data: `(images, labels)`, or a batched `tf.data.Dataset` of them.
-    input_range: the model's black and white, as for `Classifier`.
+    input_range: the model's black and white. For any other pipeline, pass a `Classifier`.
     epochs, recipe: in place of the defense's own.
     validation: the most robust epoch on these images is kept; by default a tenth of `data`.
     checkpoint: a file to store each epoch in. The same run goes on from the one it finds.
     seed: for the choice of validation images and the order of batches.
     callbacks, verbose: as for `Model.fit`.
     """
+    from ..classifier.foreign import Foreign
     from .supervisor import Supervisor
     from .trainer import Trainer
 
@@ -71,10 +74,14 @@ def defend(
     for name, remedy in _UNFIT_CALLBACKS.items():
         if any(isinstance(callback, getattr(keras.callbacks, name)) for callback in callbacks):
             raise InputError(f"defend cannot use {name}: {remedy}")
-    method, eps, classifier = DEFENSES[defense], Budget(eps).eps, Classifier(model, input_range)
+    classifier = model if isinstance(model, Classifier) else Classifier(model, input_range)
+    if isinstance(model := classifier.model, Foreign):
+        raise InputError("only a Keras 3 model can be trained")
+    method, eps = DEFENSES[defense], Budget(eps).eps
     recipe, earlier = recipe or method.recipe(eps), seen_by(model) or Seen()
 
-    feed = feed_for(data, validation, earlier, recipe.batch_size, seed, classifier.takes_rows)
+    reading = Reading(classifier.takes_rows, classifier.pipeline)
+    feed = feed_for(data, validation, earlier, recipe.batch_size, seed, reading)
     _check_fit(classifier, feed)
     if method.check:
         method.check(classifier, feed.validation.shape)
@@ -86,6 +93,8 @@ def defend(
         trainer = Trainer(classifier, method, recipe, eps, steps=epochs * len(batches))
     run = {"defense": defense, "eps": eps, "data": feed.identity, "seed": int(seed)}
     run |= {"recipe": asdict(recipe) | {"epochs": None}, "input range": [*classifier.input_range]}
+    if classifier.pipeline != Pipeline(classifier.input_range):
+        run["pipeline"] = classifier.pipeline.flags()
     prefix = "val" if feed.validation_is_unseen else "seen"
     measure = partial(validate, classifier, feed.validation, eps, method.is_robust, prefix)
     refresh = partial(trainer.refresh_statistics, batches)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..datasets import tfdata
 from ..datasets.folders import file_digests
-from ..datasets.splits import Split, as_split, data_digest, digests_of
+from ..datasets.splits import Reading, Split, as_split, data_digest, digests_of
 from ..errors import InputError
 from ..speed.imports import tf
 from ..zoo.seen import Seen
-from . import pipelines
 
 _VALIDATION_IMAGES = 2000
 _FEWEST_IMAGES = 20
@@ -31,25 +31,25 @@ class Feed:
 
 
 def feed_for(
-    data: Any, validation: Any, earlier: Seen, size: int, seed: int, rows_as_stored: bool
+    data: Any, validation: Any, earlier: Seen, size: int, seed: int, reading: Reading
 ) -> Feed:
     """Without `validation`, a tenth of `data` is kept back, if possible from what the model has
     not been trained on `earlier`. `size` is that of a batch; a pipeline keeps its own."""
     given = None
     if isinstance(validation, tf.data.Dataset):
-        pipeline = pipelines.standardised(validation, rows_as_stored)
-        given = pipelines.sample(pipeline, _VALIDATION_IMAGES)
+        pipeline = tfdata.standardised(validation, reading)
+        given = tfdata.sample(pipeline, _VALIDATION_IMAGES)
     elif validation is not None:
-        given = as_split(validation, rows_as_stored)
+        given = as_split(validation, reading)
 
     if isinstance(data, tf.data.Dataset):
-        feed = _from_pipeline(pipelines.standardised(data, rows_as_stored), given, earlier)
-        if len(files := pipelines.files_behind(data)) == len(feed.labels):
+        feed = _from_pipeline(tfdata.standardised(data, reading), given, earlier)
+        if len(files := tfdata.files_behind(data)) == len(feed.labels):
             # Keras decodes and resizes a little differently, so record them as we read them too.
             digests = file_digests(files, feed.validation.shape)
             feed = replace(feed, seen=feed.seen.union(Seen(validated=digests)))
     else:
-        feed = _from_split(as_split(data, rows_as_stored), given, earlier, size, seed)
+        feed = _from_split(as_split(data, reading), given, earlier, size, seed)
 
     unseen = feed.validation.without(np.concatenate([feed.seen.trained, earlier.trained]))
     if given and not unseen:
@@ -74,21 +74,21 @@ def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen)
 
     One that augments gives other images each time, and then none can be kept back.
     """
-    (digests, labels, sizes), again = pipelines.survey(dataset), pipelines.survey(dataset)
+    (digests, labels, sizes), again = tfdata.survey(dataset), tfdata.survey(dataset)
     is_steady = np.array_equal(np.sort(digests), np.sort(again.digests))
     identity = data_digest(digests, labels) if is_steady else f"{len(digests)} changing images"
     if given or not is_steady:
         seen = Seen(np.union1d(digests, again.digests))
-        validation = given or pipelines.sample(dataset, _VALIDATION_IMAGES)
+        validation = given or tfdata.sample(dataset, _VALIDATION_IMAGES)
         whole = of_length(dataset, len(sizes), tune=True)
         return Feed(whole, labels, seen, identity, validation, validation_is_unseen=bool(given))
 
     distinct = np.unique(digests)  # in the order of their hashes, which is as good as a shuffle
     held = distinct[_unseen_first(distinct, earlier)][: _validation_size(len(distinct))]
-    validation = pipelines.gather(dataset, lambda x: np.isin(digests_of(x), held))
+    validation = tfdata.gather(dataset, lambda x: np.isin(digests_of(x), held))
     trained = digests[~np.isin(digests, held)]
     size = min(sizes[0], len(trained))
-    rest = of_length(pipelines.without(dataset, held, size), len(trained) // size, tune=True)
+    rest = of_length(tfdata.without(dataset, held, size), len(trained) // size, tune=True)
     return Feed(rest, labels, Seen(trained, held), identity, validation)
 
 

@@ -2,9 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,9 @@ from PIL import Image, UnidentifiedImageError
 from ..errors import InputError, first_line
 from ..files import PathLike
 from .decoding import decoded
+from .resizing import RESIZERS, check_crop, fit
+
+__all__ = ["RESIZERS", "Photo", "check_crop", "encode", "fit", "preprocess_image", "read_photo"]
 
 MAX_PIXELS, MAX_SIDE = 100_000_000, 1_000_000
 JPEG_QUALITY = 95  # where none is asked for
@@ -25,8 +27,6 @@ _INPUT_SUFFIXES = (*OUTPUT_SUFFIXES, ".jfif", ".gif", ".avif", ".ppm", ".pgm", "
 # Pillow knows more, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383}
-
-Size = tuple[int, int]  # width, height
 
 
 class Photo(NamedTuple):
@@ -76,28 +76,6 @@ def image_files(paths: list[Path]) -> list[Path]:
             raise InputError(f"there are no images in {path}; name the folder that holds them")
         files += found
     return list(dict.fromkeys(files))
-
-
-def _with_pillow(method: Image.Resampling, pixels: np.ndarray, size: Size) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).resize(size, method))
-
-
-RESIZERS: dict[str, Callable[[np.ndarray, Size], np.ndarray]] = {
-    "OpenCV linear": cv2.resize,  # the tutorial's, and ours wherever none is named
-    "OpenCV area": partial(cv2.resize, interpolation=cv2.INTER_AREA),
-    "Pillow bilinear": partial(_with_pillow, Image.Resampling.BILINEAR),
-    "Pillow bicubic": partial(_with_pillow, Image.Resampling.BICUBIC),
-    "Pillow Lanczos": partial(_with_pillow, Image.Resampling.LANCZOS),
-}
-
-
-def fit(pixels: np.ndarray, shape: tuple[int, ...], resizer: str = "OpenCV linear") -> np.ndarray:
-    """8-bit pixels, grey or RGB, stretched and converted to (height, width, 1 or 3)."""
-    height, width, channels = shape
-    resized = RESIZERS[resizer](pixels[..., 0] if pixels.shape[2] == 1 else pixels, (width, height))
-    if resized.ndim == 3 and channels == 1:
-        resized = cv2.cvtColor(resized, cv2.COLOR_RGB2GRAY)
-    return resized if resized.ndim == 3 else np.repeat(resized[..., None], channels, axis=2)
 
 
 def preprocess_image(image: np.ndarray) -> np.ndarray:
@@ -157,10 +135,21 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     except FileNotFoundError:
         raise InputError(f"there is no file {name}; check the name") from None
     except UnidentifiedImageError:
-        raise InputError(f"{name} is not an image that we can read; use JPEG or PNG") from None
+        kind = (
+            "a HEIC photo, which is not read" if _is_heic(source) else "no image that we can read"
+        )
+        raise InputError(f"{name} is {kind}; save it as JPEG or PNG") from None
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # a damaged file can make a decoder raise nearly anything
         raise InputError(
             f"cannot read {name} ({first_line(error)}); copy or save it again"
         ) from error
+
+
+def _is_heic(source: PathLike | bytes) -> bool:
+    """By its brand, since phones also send such photos under the name .jpg."""
+    if not isinstance(source, bytes) and not Path(source).is_file():  # a pipe would wait
+        return False
+    with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
+        return stream.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftyphevc")

@@ -1,10 +1,14 @@
 """Arrays of pixels as people store them: which axis is which, and which value is white."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..errors import InputError
+from .pipeline import Pipeline
 
 _SMOOTHER = 1.25  # how much smoother one reading of flat colour rows must be than the other
+_SLACK, _FILLED = 0.01, 0.75  # of a declared range: how far values may pass it, and must span it
 _SHORT_SCALES = (63, 64, 100, 127)  # the top values of 6 bits, percentages and 7 bits
 
 
@@ -63,6 +67,21 @@ def _smoother(by_pixel: np.ndarray, by_plane: np.ndarray) -> tuple[np.ndarray, s
     )
 
 
+def to_pixels(
+    images: np.ndarray, pipeline: Pipeline | None
+) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
+    """What turns float32 rows of `images` into 0-1, and in words how they are stored.
+
+    Signed values are read only if they fill the range that the model's `pipeline` gives.
+    """
+    if pipeline and not callable(pipeline.preprocess) and images.min() < 0:
+        ends = pipeline.undo(np.array([f(images, axis=(0, 1, 2)) for f in (np.min, np.max)]))
+        if ends.min() > -_SLACK and ends.max() < 1 + _SLACK and np.ptp(ends) > _FILLED:
+            return pipeline.undo, f"as {pipeline.flags()} gives them"
+    white = np.float32(white_level(images))
+    return lambda x: x / white, f"in 0-{white:.0f}"
+
+
 def white_level(images: np.ndarray) -> int:
     """1, 255 or 65535. The brightest pixel has to show which, since eps is a share of it."""
     low, high = float(images.min()), float(images.max())
@@ -70,7 +89,7 @@ def white_level(images: np.ndarray) -> int:
     if not low >= 0:  # NaN too
         raise InputError(
             f"pixels run from {low:g} to {high:g}; "
-            "store them in 0-1 or 0-255, not signed or standardised"
+            "store them in 0-1 or 0-255, or declare the pipeline that gave these values"
         )
     if high == 0 or 1.01 / 255 < high <= 1:
         return 1

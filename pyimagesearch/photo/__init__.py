@@ -39,7 +39,8 @@ def attack_photos(
     """
     if not len(photos):
         return []
-    canvases = [canvas_for(photo, classifier.photo_shape, settings) for photo in photos]
+    classifier.check_backbone()
+    canvases = [canvas_for(photo, classifier, settings) for photo in photos]
     before = _verdicts(classifier, [canvas.fitted for canvas in canvases])
     confidences = [verdict.confidence for verdict in before]
     check_finite(np.fmax.reduce(confidences))  # NaN for only some photos is a miss for those

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from ..adversary import Settings, Views
+from ..classifier import Classifier
 from ..errors import InputError
 from ..images import (
     JPEG_QUALITY,
@@ -22,6 +23,7 @@ from ..images import (
     fit,
     read_photo,
 )
+from ..images.resizing import before_crop, seen_part, usual_resizer
 
 _JPEG_BLUR = 0.7  # pixels: finer detail does not get through the codec
 
@@ -35,6 +37,7 @@ class Canvas:
     resizers: tuple[str, ...]
     qualities: tuple[int | None, ...]  # the JPEG round trips to survive; None is none
     suffix: str  # of the file
+    crop: float | None  # the central part that the model sees
 
     @property
     def size(self) -> int:
@@ -42,14 +45,22 @@ class Canvas:
 
     @cached_property
     def fitted(self) -> np.ndarray:
-        return fit(self.base, self.shape)
+        return fit(self.base, self.shape, crop=self.crop)
+
+    @cached_property
+    def seen(self) -> tuple[slice, ...]:
+        """The part of the base that the model sees, and that the delta covers."""
+        return seen_part(self.base.shape, self.shape, self.crop)
 
     def paint(self, delta: np.ndarray) -> np.ndarray:
         """The base plus a delta in levels, rounded, stretched to fit, and kept inside 0-255."""
-        height, width, channels = self.base.shape
+        height, width, channels = (part := self.base[self.seen]).shape
         whole = np.broadcast_to(np.rint(delta).astype(np.int16), (*delta.shape[:2], channels))
         change = cv2.resize(whole, (width, height))  # interpolation cannot overshoot the budget
-        painted = cv2.add(self.base, change, dtype=cv2.CV_8U).reshape(self.base.shape)
+        painted = cv2.add(part, change, dtype=cv2.CV_8U).reshape(part.shape)
+        if part.shape != self.base.shape:
+            painted, middle = self.base.copy(), painted
+            painted[self.seen] = middle
         return painted if self.mask is None else np.where(self.mask[..., None], painted, self.base)
 
     def encode(self, delta: np.ndarray) -> bytes:
@@ -62,7 +73,7 @@ class Canvas:
             seen = read_photo(encode(Photo(pixels), ".jpg", quality)).pixels if quality else pixels
             for resizer in self.resizers:
                 steps = [f"JPEG {quality}"] * bool(quality) + [resizer] * (len(self.resizers) > 1)
-                views[", ".join(steps) or "as saved"] = fit(seen, self.shape, resizer)
+                views[", ".join(steps) or "as saved"] = fit(seen, self.shape, resizer, self.crop)
         return views
 
     def views_of_file(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
@@ -73,10 +84,10 @@ class Canvas:
     def pull_back(self, gradients: np.ndarray) -> np.ndarray:
         """The views' gradients as one for the delta, less the detail that would not get through."""
         gradient = gradients.mean(axis=0)
-        size = gradient.shape[1::-1]
-        if any(self.qualities) and self.base.shape[:2] == self.shape[:2]:
+        size, part = gradient.shape[1::-1], self.base[self.seen]
+        if any(self.qualities) and part.shape[:2] == self.shape[:2]:
             gradient = cv2.GaussianBlur(gradient, (0, 0), _JPEG_BLUR)
-        coarse = tuple(np.minimum(size, self.base.shape[1::-1]).tolist())
+        coarse = tuple(np.minimum(size, part.shape[1::-1]).tolist())
         if coarse != size:  # a photo smaller than the model's input
             gradient = cv2.resize(cv2.resize(gradient, coarse, interpolation=cv2.INTER_AREA), size)
         return gradient.reshape(self.shape)
@@ -103,9 +114,9 @@ class CanvasViews(Views):
 
 
 def canvas_for(
-    photo: np.ndarray | Photo | Canvas, shape: tuple[int, ...], settings: Settings
+    photo: np.ndarray | Photo | Canvas, classifier: Classifier, settings: Settings
 ) -> Canvas:
-    """Set a photo up for a model whose input has this `shape`, unless that is done."""
+    """Set a photo up for this model, unless that is done."""
     if isinstance(photo, Canvas):
         return photo
     pixels, profile = photo if isinstance(photo, Photo) else (np.asarray(photo), None)
@@ -115,23 +126,27 @@ def canvas_for(
             "give a list of uint8 photos, each (height, width, 3) in RGB or (height, width); "
             f"one is {pixels.dtype} {pixels.shape}"
         )
-    resizers, mask, quality = tuple(RESIZERS), settings.mask, settings.jpeg_quality
+    shape, crop, first = classifier.photo_shape, classifier.crop, usual_resizer(classifier.crop)
+    resizers, quality = tuple(dict.fromkeys([first, *RESIZERS])), settings.jpeg_quality
     if settings.keep_size:
         base = pixels if pixels.shape[2] >= shape[2] else pixels.repeat(3, 2)
-    else:
-        base, resizers = fit(pixels, shape), resizers[:1]
-    if mask is not None:
-        mask = _fitted_mask(np.atleast_3d(mask).max(axis=2) > 0, pixels.shape[:2], base.shape[:2])
+    else:  # with the margin that a crop will take off again
+        base, resizers = fit(pixels, before_crop(shape, crop), crop=crop and 1), resizers[:1]
+    if (mask := settings.mask) is not None:
+        marked = np.atleast_3d(mask).max(axis=2) > 0
+        mask = _fitted_mask(marked, pixels.shape[:2], base.shape[:2], crop and 1)
 
     qualities: tuple[int | None, ...] = (None, quality) if quality else (None,)
     if settings.suffix in JPEG_SUFFIXES:
         qualities = (quality or JPEG_QUALITY,)
     for suffix in [settings.suffix] + [".jpg"] * bool(quality):
         check_encodable(Photo(base, profile), suffix)
-    return Canvas(base, profile, shape, mask, resizers, qualities, settings.suffix)
+    return Canvas(base, profile, shape, mask, resizers, qualities, settings.suffix, crop)
 
 
-def _fitted_mask(mask: np.ndarray, photo: tuple[int, ...], output: tuple[int, ...]) -> np.ndarray:
+def _fitted_mask(
+    mask: np.ndarray, photo: tuple[int, ...], output: tuple[int, ...], crop: float | None
+) -> np.ndarray:
     """Marks the output's pixels that lie wholly inside the marked area."""
     height, width = mask.shape
     if mask.shape != output and abs(height / width * photo[1] / photo[0] - 1) > 0.01:
@@ -139,7 +154,7 @@ def _fitted_mask(mask: np.ndarray, photo: tuple[int, ...], output: tuple[int, ..
             f"the mask is {width}x{height} and the photo {photo[1]}x{photo[0]}; "
             "give the mask the photo's proportions"
         )
-    cover = cv2.resize(mask * np.uint8(255), output[::-1], interpolation=cv2.INTER_AREA)
+    cover = fit(mask[..., None] * np.uint8(255), (*output, 1), "OpenCV area", crop)[..., 0]
     if cover.max() < 255:
         raise InputError(f"at {output[1]}x{output[0]} the mask marks no whole pixel; mark more")
     return cover == 255

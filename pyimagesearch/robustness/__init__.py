@@ -1,27 +1,31 @@
 """Measuring how much of a classifier's accuracy survives attack."""
 
 from collections.abc import Sequence
+from os import PathLike
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from ..budget import Budget
 from ..classifier import Classifier
-from ..datasets.splits import Split, as_split
+from ..datasets.splits import Reading, Split, as_split
 from ..errors import InputError
 from . import trust
 from .cascade import ATTACKS, Chunk
+from .data import as_model_sees, data_for
 from .proofs import is_provable, proved
 from .report import Report, Result
 from .selection import rows_to_attack, sample_to_check
+
+__all__ = ["check", "data_for", "evaluate"]
 
 _SAMPLES = 8  # examples for a picture
 
 
 def evaluate(
     classifier: Classifier,
-    data: Split | tuple[ArrayLike, ArrayLike],
+    data: Any,
     eps: float | Sequence[float] = 0.1,
     *,
     norm: str = "linf",
@@ -34,18 +38,24 @@ def evaluate(
     progress: bool = False,
     seed: int = 0,
 ) -> Report:
-    """The share of `data`, `(images, labels)`, that is classified rightly under every attack.
+    """The share of `data` that is classified rightly under every attack.
 
+    data: `(images, labels)`, a batched `tf.data.Dataset` of them, or what `--data` takes.
     eps, norm: the largest change, or several, measured in "linf" or "l2".
-    attacks: names from `cascade.ATTACKS`; by default all.
+    attacks: names from `cascade.ATTACKS`; by default all that the model allows.
     source: make the examples on this model instead.
     limit, seed: use a fair sample of this many images; the seed also draws the random starts.
     keep_adversarial: put an example for every image in the report.
     checks: leave out images seen in training, and raise InputError where the figure would be wrong.
     proofs, progress: prove what can be proved; show a bar on a terminal.
     """
-    whole, given = as_split(data, classifier.takes_rows), np.ravel(eps).tolist()
+    if isinstance(data, str | PathLike):
+        data = data_for(classifier, data).test
+    whole = as_split(data, Reading(classifier.takes_rows, classifier.pipeline))
+    whole, given = as_model_sees(classifier, whole), np.ravel(eps).tolist()
     budgets = [Budget(value, norm) for value in sorted(set(given))]
+    if not (source or classifier).has_gradients:
+        attacks = attacks or ["square"]
     names = _attack_names(attacks, transfer=source is not None)
     if not budgets:
         raise InputError("give at least one eps")

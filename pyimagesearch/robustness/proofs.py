@@ -39,7 +39,7 @@ def is_provable(classifier: Classifier, shape: tuple[int, ...]) -> bool:
     bounds must give the model's own logits.
     """
     chain = chain_of(classifier.model)
-    if not chain or classifier.preprocess or not all(map(_is_plain, chain)):
+    if not chain or callable(classifier.pipeline.preprocess) or not all(map(_is_plain, chain)):
         return False
     *hidden, last = (link.layer for link in chain)
     plain = (keras.activations.linear, keras.activations.relu)
@@ -94,7 +94,10 @@ def worst_logits(
     """
     reach = eps * (1 + 1e-5) + 1e-6 if roundoff else eps  # as far as `Budget.allows`
     low, high = (classifier.prepare(tf.clip_by_value(x + side, 0, 1)) for side in (-reach, reach))
-    box = _widen(_between(low, high), 4 * roundoff)
+    centre, radius = _widen(_between(low, high), 4 * roundoff)
+    if roundoff:  # taking a mean off leaves an error as large as the mean's own
+        radius += 4 * roundoff * tf.abs(classifier.prepare(tf.zeros_like(x)))
+    box = centre, radius
 
     chain, last = _body_and_last(classifier.model)
     for layer, _, training in chain:

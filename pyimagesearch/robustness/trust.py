@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..losses import DLR_CLASSES, NO_TARGET, check_classes, cross_entropy
 from .cascade import ATTACKS
 from .guessing import skill
+from .pipelines import check_pipeline
 from .report import Result
 
 _PROBES = 32  # images for the checks that need no statistics
@@ -74,6 +75,7 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
 def check_model(classifier: Classifier, sample: Split, gradients: bool) -> list[str]:
     images, labels = next(sample.hold_out(_PROBES)[1].chunks())
     check_outputs(classifier, images)
+    check_pipeline(classifier, sample)
     warnings = check_accuracy(classifier, sample)
     return warnings + check_gradients(classifier, images, labels) if gradients else warnings
 
@@ -104,7 +106,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     kappa, guesses = skill(answers, labels, classes)
     largest = np.bincount(labels).max() / len(labels)
     facts = f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%}"
-    remedy = "check --input-range, the class order (--classes), and that the model takes RGB"
+    remedy = "check the pipeline (--input-range, --preprocess, --crop) and the order of --classes"
     if guesses:
         raise OnlyGuesses(
             f"the model is no better than guessing ({facts}), "

@@ -43,7 +43,7 @@ def traced(function: Callable[..., Any], classifier: Any, *arrays: Any, **settin
     identities, _, known = _traces.get(model, ([], [], {}))
     if identities != [*map(id, _parts(model))]:
         known = {}
-    key = (function, kinds, classifier.input_range, classifier.preprocess, *settings.items())
+    key = (function, kinds, classifier.pipeline, *settings.items())
     if key not in known:
         if not model.built:  # weights that are made inside a trace cannot be used outside it
             with model.distribute_strategy.scope():

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from pyimagesearch.cli.class_names import find_class, read_class_names
+from pyimagesearch.cli.class_lists import read_class_names
+from pyimagesearch.cli.class_names import find_class
 from pyimagesearch.errors import InputError
 from pyimagesearch.utils import get_class_idx, imagenet_names
 
@@ -54,3 +55,45 @@ def test_other_encodings_are_refused(encoding):
     Path("names.txt").write_bytes("café\ndog".encode(encoding))
     with pytest.raises(InputError, match="UTF-8"):
         read_class_names("names.txt")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".txt", "0 cat\n1 sea lion\n2 dog\n"),
+        (".txt", "2: dog\n0: cat\n1: sea lion"),
+        (".txt", "1. cat\n2. sea lion\n3. dog"),
+        (".txt", "cat, sea lion, dog"),
+        (".txt", "0\tcat\n1\tsea lion\n2\tdog"),
+        (".csv", 'id,name\n2,dog\n0,cat\n1,"sea lion"\n,\n'),
+        (".csv", "cat;0\nsea lion;1\ndog;2"),
+        (".csv", "label\ncat\nsea lion\ndog"),
+        (".json", '{"2": "dog", "0": "cat", "1": "sea lion"}'),
+        (".json", '{"cat": 0, "dog": 2, "sea lion": 1}'),
+    ],
+)
+def test_forms_of_a_class_list(suffix, text):
+    Path("names" + suffix).write_text(text)
+    assert read_class_names("names" + suffix) == ("cat", "sea lion", "dog")
+
+
+@pytest.mark.parametrize(
+    "names", [("5 euro", "10 euro"), ("1 euro", "2 euro"), ("hog, pig", "ox, bull")]
+)
+def test_numbers_and_commas_inside_names(names):
+    Path("names.txt").write_text("\n".join(names))
+    assert read_class_names("names.txt") == names
+
+
+@pytest.mark.parametrize("text", ["0,cat\n2,dog", "cat,Katze\ndog,Hund", '{"cat": 0, "dog": 0}'])
+def test_unclear_class_lists(text):
+    Path("names.csv").write_text(text)
+    with pytest.raises(InputError, match=r"gaps|unclear"):
+        read_class_names("names.csv")
+
+
+def test_our_own_list_and_dogs_first():
+    assert read_class_names(ROOT / "pyimagesearch/imagenet_class_index.json") == imagenet_names()
+    assert find_class("n02395406", imagenet_names()) == 341
+    with pytest.raises(InputError, match=r"did you mean \d+ \(\w+_dog\)"):
+        find_class("dog", imagenet_names())

@@ -12,6 +12,7 @@ from keras import layers
 
 from pyimagesearch.attacks import apgd, square
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.images.pipeline import Pipeline
 from pyimagesearch.robustness import evaluate
 from pyimagesearch.robustness.proofs import is_provable, proved, worst_logits
 
@@ -207,7 +208,7 @@ def test_tensor_float_32_is_off_while_proving_and_judging_and_then_on_again():
         return x
 
     classifier, images = tiny(TINY["dense"]()), np.zeros((2, 2, 2, 1), "float32")
-    classifier.preprocess = watch  # which both pass through
+    classifier.pipeline = Pipeline(preprocess=watch)  # which both pass through
     proved(classifier, images, np.zeros(2, int), 0.1)
     classifier.predict(images)
     assert len(states) == 3

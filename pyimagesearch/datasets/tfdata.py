@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.splits import Split, class_indices, digests_of
 from ..errors import InputError
-from ..images.arrays import channels_last, white_level
+from ..images.arrays import channels_last, to_pixels
 from ..speed.imports import tf
+from .splits import Reading, Split, class_indices, digests_of
 
 _FIRST_IMAGES = 2000  # which show how all are stored
 
@@ -23,7 +24,7 @@ class Survey(NamedTuple):
     sizes: list[int]  # of the batches
 
 
-def standardised(dataset: tf.data.Dataset, rows_as_stored: bool) -> tf.data.Dataset:
+def standardised(dataset: tf.data.Dataset, reading: Reading) -> tf.data.Dataset:
     """Batches of (0-1 images with channels last, integer labels)."""
     spec = dataset.element_spec
     if not isinstance(spec, tuple) or len(spec) != 2 or spec[1].shape.rank == 0:
@@ -31,20 +32,39 @@ def standardised(dataset: tf.data.Dataset, rows_as_stored: bool) -> tf.data.Data
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the data set is endless; remove .repeat(), or .take() one epoch of it")
     images, labels = next(dataset.rebatch(_FIRST_IMAGES).as_numpy_iterator(), ([], []))
-    pixels, _ = channels_last(np.asarray(images), rows_as_stored)
+    pixels, _ = channels_last(np.asarray(images), reading.rows_as_stored)
     class_indices(labels, len(pixels))
-    white, one_hot = white_level(pixels), np.size(labels) > len(pixels)
+    (scaled, _), one_hot = to_pixels(pixels, reading.pipeline), np.size(labels) > len(pixels)
     _, height, width, channels = pixels.shape
     by_plane = pixels.strides[3] > pixels.strides[2]
 
     def convert(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         if by_plane:
             x = tf.transpose(tf.reshape(x, [-1, channels, height, width]), [0, 2, 3, 1])
-        x = tf.reshape(tf.cast(x, tf.float32) / white, [-1, height, width, channels])
+        x = scaled(tf.reshape(tf.cast(x, tf.float32), [-1, height, width, channels]))
         y = tf.argmax(y, axis=-1) if one_hot else y
         return x, tf.reshape(tf.cast(y, tf.int32), [-1])
 
     return dataset.map(convert)
+
+
+def spooled(dataset: tf.data.Dataset, reading: Reading) -> Split:
+    """One pass, kept in a temporary file: a pipeline may be large, and may shuffle anew."""
+    labels, batches = [], standardised(dataset, reading)
+    shape = tuple(batches.element_spec[0].shape[1:])
+    with tempfile.TemporaryFile() as file:
+        for x, y in batches.as_numpy_iterator():
+            file.write(x.clip(0, 1).tobytes())  # a resizer may overshoot
+            labels.append(y.astype(np.int64))
+        file.flush()
+        images = np.memmap(file, np.float32, "r").reshape(-1, *shape)
+    return Split(
+        lambda rows: np.asarray(images[rows]),
+        np.concatenate(labels),
+        shape,
+        names=tuple(getattr(dataset, "class_names", None) or ()),
+        origin="a tf.data pipeline",
+    )
 
 
 def survey(dataset: tf.data.Dataset) -> Survey:

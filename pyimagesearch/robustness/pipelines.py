@@ -1,0 +1,77 @@
+"""Noticing, from labelled images, that a model is not fed as it was trained."""
+
+import math
+
+import numpy as np
+
+from ..classifier import Classifier
+from ..classifier.inputs import is_ours
+from ..datasets.splits import Split
+from ..errors import InputError
+from ..images.pipeline import Pipeline, usual_pipelines
+
+_CHANCE = 0.005  # that luck alone favours another pipeline so much; a dozen are tried
+_FEWEST_GAINED = 8  # images, with which that can be shown
+_GAIN = 0.02  # of accuracy, below which a difference does not matter
+_SMOOTHING = 0.01  # of the labels, so that absurd certainty costs even where it is right
+_ABSURD, _LESS_ABSURD = 3.0, 5  # such a loss, and the factor by which another must be lower
+
+
+def check_pipeline(classifier: Classifier, sample: Split) -> None:
+    """Refuse if a usual pipeline is clearly better, or else if the backbone wants another.
+
+    Accuracy alone would not do: a 0-1 model that is fed 0-255 is often right, and far too sure.
+    """
+    if classifier.insist or is_ours(classifier.model):
+        return
+    ours, rows = _logits(classifier, None, sample), np.arange(len(sample))
+    if (labels := sample.labels).max() >= ours.shape[1]:  # which another check explains
+        return
+    right, loss = ours.argmax(axis=1) == labels, _loss(ours, labels)
+    rivals = {}
+    if (~right).sum() >= _FEWEST_GAINED or loss > _ABSURD:
+        mistakes = sample.select(rows[~right])
+        for pipeline in usual_pipelines(next(sample.hold_out(100)[1].chunks())[0]):
+            # Most pipelines mend too few of our mistakes to be worth trying on the rest.
+            if loss > _ABSURD or _right(classifier, pipeline, mistakes).sum() >= _FEWEST_GAINED:
+                theirs = _logits(classifier, pipeline, sample)
+                also, less = theirs.argmax(axis=1) == labels, _loss(theirs, labels)
+                is_saner = (
+                    loss > max(_ABSURD, _LESS_ABSURD * less) and also.sum() >= right.sum() - 1
+                )
+                if _is_clearly_better(also, right) or is_saner:
+                    rivals[pipeline] = less, also.mean()
+    if rivals:
+        best = min(rivals, key=lambda pipeline: rivals[pipeline][0])
+        sure = " and is absurdly sure of itself" * bool(rivals[best][1] < right.mean() + _GAIN)
+        raise InputError(
+            f"with {classifier.pipeline.flags()} the model gets {right.mean():.1%} of "
+            f"{len(sample)} images right{sure}, and with {best.flags()} {rivals[best][1]:.1%}; "
+            "use those flags or, if it is really fed as you said, add --insist"
+        )
+    known = classifier.backbone()
+    if known and not _is_clearly_better(right, _right(classifier, known[1], sample)):
+        classifier.check_backbone()
+
+
+def _logits(classifier: Classifier, pipeline: Pipeline | None, sample: Split) -> np.ndarray:
+    """Other pipelines are applied outside the graph, so that they share one trace."""
+    bare = classifier.fed(Pipeline()) if pipeline else classifier
+    return np.concatenate([bare.logits(pipeline(x) if pipeline else x) for x, _ in sample.chunks()])
+
+
+def _right(classifier: Classifier, pipeline: Pipeline, sample: Split) -> np.ndarray:
+    return _logits(classifier, pipeline, sample).argmax(axis=1) == sample.labels
+
+
+def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    surprise = np.logaddexp.reduce(logits, axis=1, keepdims=True) - logits
+    own = surprise[np.arange(len(labels)), labels]
+    return float(np.nan_to_num(own.mean() + _SMOOTHING * surprise.mean(), nan=np.inf))
+
+
+def _is_clearly_better(one: np.ndarray, other: np.ndarray) -> bool:
+    """McNemar's exact test, on the images that only one of the two gets right."""
+    won, lost = int(np.sum(one & ~other)), int(np.sum(other & ~one))
+    chance = sum(math.comb(won + lost, k) for k in range(lost + 1)) / 2 ** (won + lost)
+    return chance < _CHANCE and won - lost >= _GAIN * len(one)
