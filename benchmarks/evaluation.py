@@ -8,34 +8,49 @@ import numpy as np
 import torch
 from inputs import colour_digits
 from pyautoattack import AutoAttack
-from timing import WORK, call, command, run_named, show
+from timing import WORK, Cost, call, command, run_named, show
 from twins import to_torch, twin
 
 from pyimagesearch.datasets import load_data
 from pyimagesearch.zoo.files import load_model
 
 
-def compare(model: str, eps: float, data: Path | None = None) -> None:
-    """Our time includes starting Python and loading the model; AutoAttack's does not."""
+def sample(data: Path | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Also saved as sample.npz."""
     test = load_data(data).test
     images, labels = next(test.select(np.arange(0, len(test), len(test) // 1000)).chunks())
     np.savez(WORK / "sample.npz", images=images, labels=labels)
-    flags = ("--data", WORK / "sample.npz", "--eps", eps, "--json", WORK / "ours.json", "--quiet")
-    cost = command("-m", "pyimagesearch.evaluate", "--model", WORK / model, *flags)
-    ours = json.loads((WORK / "ours.json").read_bytes())["results"][0]["robust_accuracy"]
+    return images, labels
 
-    net = twin(load_model(WORK / model)).to(memory_format=torch.channels_last)
-    attack = AutoAttack(net, eps=eps, seed=0, version="standard")
+
+def ours(*flags: object) -> tuple[float, Cost]:
+    """Robust accuracy, and the cost of the whole command."""
+    cost = command("-m", "pyimagesearch.evaluate", *flags, "--json", WORK / "ours.json", "--quiet")
+    return json.loads((WORK / "ours.json").read_bytes())["results"][0]["robust_accuracy"], cost
+
+
+def autoattack(
+    net: torch.nn.Module, images: np.ndarray, labels: np.ndarray, eps: float
+) -> tuple[float, np.ndarray]:
+    """The time of the attack alone, and which images stand."""
+    attack = AutoAttack(
+        net.to(memory_format=torch.channels_last), eps=eps, seed=0, version="standard"
+    )
     seconds, found = call(
         lambda: attack.run_standard_evaluation(to_torch(images), torch.from_numpy(labels))
     )
-    stands = net(found[0]).argmax(1).numpy() == labels
-    np.save((WORK / model).with_suffix(".autoattack.npy"), stands)
+    return seconds, net(found[0]).argmax(1).numpy() == labels
+
+
+def compare(model: str, eps: float, data: Path | None = None) -> None:
+    images, labels = sample(data)
+    robust, cost = ours("--model", WORK / model, "--data", WORK / "sample.npz", "--eps", eps)
+    seconds, stands = autoattack(twin(load_model(WORK / model)), images, labels, eps)
     speed = f"{seconds / cost.seconds:.1f} times as fast"
     show(
         model,
         f"eps {eps:.3g}",
-        f"ours {ours:.1%}, {cost}",
+        f"ours {robust:.1%}, {cost}",
         f"AutoAttack {stands.mean():.1%}, {seconds:.0f} s",
         speed,
     )

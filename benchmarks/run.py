@@ -1,6 +1,6 @@
 """Install the peers apart from the project, then run each comparison side by side.
 
-python benchmarks/run.py [photos] [resnet] [training] [evaluation] [digits] [tricks]
+python benchmarks/run.py [photos] [resnet] [training] [evaluation] [models] [digits] [tricks]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SUITES = ("photos", "resnet", "training", "evaluation", "digits", "tricks")
+SUITES = ("photos", "resnet", "training", "evaluation", "models", "digits", "tricks")
 # These ask for torchvision, which nothing measured here uses.
 WITHOUT_DEPENDENCIES = ("pyautoattack==0.2.0", "torchattacks==3.5.1", "timm==1.1.0")
 

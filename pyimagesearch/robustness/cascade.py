@@ -22,6 +22,12 @@ _SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
 _FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
 _WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "refine": 0.06, "square": 0.016}
 
+# On a large image a long run takes seconds, and adds only a few hundredths of the way to the
+# boundary. So it is made only where the short run came near.
+_LARGE = 25_000  # values in an image
+_NEAR, _HALFWAY = 0.8, 0.5  # shares of that way
+_RIVALLING = 0.25  # of the gradients' progress: where Square gets that far, they may mislead
+
 
 @dataclass
 class Chunk:
@@ -38,6 +44,7 @@ class Chunk:
         self.best = self.clean.copy()
         no_targets = np.full_like(self.labels, losses.NO_TARGET)
         self.margin = measure_margin(self.classifier, self.clean, self.labels, no_targets)
+        self.clean_margin, self.is_large = self.margin.copy(), self.clean[0].size > _LARGE
         self.standing = self.classifier.predict(self.clean) == self.labels
         self.proved = np.zeros_like(self.standing)
         self.has_begun = False  # until then, the margins say little about what is close
@@ -46,6 +53,10 @@ class Chunk:
         """The images that may yet break, the closest first."""
         rows = np.flatnonzero(self.standing & ~self.proved)
         return rows[np.argsort(-self.margin[rows], kind="stable")]
+
+    def has_come(self, share: Any, rows: np.ndarray, margins: np.ndarray) -> np.ndarray:
+        """Which `margins` of these rows are that `share` of the way. On small images, all count."""
+        return (margins >= (1 - share) * self.clean_margin[rows]) | (not self.is_large)
 
     def examples(self) -> np.ndarray:
         """The adversary for each broken image, and the clean image for the others."""
@@ -73,12 +84,15 @@ class Chunk:
         self.has_begun = True
         return margins
 
-    def in_waves(self, share: float, work: Callable[[np.ndarray], object]) -> None:
+    def in_waves(
+        self, share: float, work: Callable[[np.ndarray], object], among: np.ndarray
+    ) -> None:
         """Work on the closest `share` of the images, and on the next, while they keep breaking.
 
         It ends with a wave whose further half all stand.
         """
         rows = self.open_rows()
+        rows = rows[np.isin(rows, among)]
         least = int(np.clip(_WAVE_VALUES // self.clean[0].size, *_SMALLEST_WAVE))
         size = max(math.ceil(share * len(self.labels)), least)
         for start in range(0, len(rows), size):
@@ -98,32 +112,40 @@ def _pgd(chunk: Chunk) -> None:
 
 
 def _apgd(chunk: Chunk, **options: Any) -> None:
-    chunk.run(attacks.apgd, chunk.open_rows(), steps=_SHORT, **options)
-    chunk.in_waves(_WAVES["apgd"], partial(chunk.run, attacks.apgd, steps=_LONG, **options))
+    rows = chunk.open_rows()
+    near = rows[chunk.has_come(_NEAR, rows, chunk.run(attacks.apgd, rows, steps=_SHORT, **options))]
+    chunk.in_waves(_WAVES["apgd"], partial(chunk.run, attacks.apgd, steps=_LONG, **options), near)
 
 
 def _apgd_targeted(chunk: Chunk) -> None:
     """A short run at each rival class, then long runs at each image's most promising ones."""
     ranked = np.argsort(-chunk.classifier.logits(chunk.clean), axis=1)
     rivals = ranked[ranked != chunk.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
-    promise = np.full(rivals.shape, -np.inf)
+    promise, every = np.full(rivals.shape, -np.inf), np.arange(rivals.shape[1])
 
-    def aim(rows: np.ndarray, targets: np.ndarray, steps: int) -> np.ndarray:
-        options = {"targets": targets.ravel(), "any_wrong": True, "loss": losses.dlr}
-        margins = chunk.run(attacks.apgd, rows.repeat(targets.shape[1]), steps=steps, **options)
-        return margins.reshape(targets.shape)
+    def aim(rows: np.ndarray, ranks: np.ndarray, steps: int) -> np.ndarray:
+        """`ranks` picks some of the rivals, for all rows or for each."""
+        rows, ranks = (x.ravel() for x in np.broadcast_arrays(rows[:, None], ranks))
+        if steps == _LONG:
+            near = chunk.has_come(_NEAR, rows, promise[rows, ranks])
+            rows, ranks = rows[near], ranks[near]
+        options = {"targets": rivals[rows, ranks], "any_wrong": True, "loss": losses.dlr}
+        return chunk.run(attacks.apgd, rows, steps=steps, **options)
 
     def scout(rows: np.ndarray) -> None:
-        promise[rows] = aim(rows, rivals[rows], steps=_SCOUT)
+        promise[rows] = aim(rows, every, _SCOUT).reshape(len(rows), -1)
 
     def press(rows: np.ndarray) -> None:
         order = np.argsort(-promise[rows], axis=1, kind="stable")
-        chosen = np.hstack([order[:, :1], order[:, :2]])  # the best one twice
-        aim(rows, np.take_along_axis(rivals[rows], chosen, axis=1), steps=_LONG)
+        aim(rows, np.hstack([order[:, :1], order[:, :2]]), _LONG)  # the best one twice
 
-    chunk.in_waves(_WAVES["scout"] if chunk.has_begun else 1, scout)
-    chunk.in_waves(_WAVES["best"], press)
-    chunk.in_waves(_WAVES["all"], lambda rows: aim(rows, rivals[rows], steps=_LONG))
+    rows, share = chunk.open_rows(), 1.0
+    if chunk.has_begun:
+        rows, share = rows[chunk.has_come(_HALFWAY, rows, chunk.margin[rows])], _WAVES["scout"]
+    chunk.in_waves(share, scout, rows)
+    chunk.in_waves(_WAVES["best"], press, rows)
+    if not chunk.is_large:
+        chunk.in_waves(_WAVES["all"], lambda rows: aim(rows, every, _LONG), rows)
 
 
 def _square(chunk: Chunk) -> None:
@@ -132,9 +154,12 @@ def _square(chunk: Chunk) -> None:
     def refine(rows: np.ndarray) -> None:  # finds the few pixels that a gradient cannot see
         chunk.run(attacks.square, rows, queries=_REFINING, start=chunk.best[rows])
 
-    chunk.run(attacks.square, chunk.open_rows(), queries=_FEW)
-    chunk.in_waves(_WAVES["refine"], refine)
-    chunk.in_waves(_WAVES["square"], partial(chunk.run, attacks.square, queries=_MANY))
+    rows = chunk.open_rows()
+    progress = 1 - chunk.margin[rows] / np.minimum(chunk.clean_margin[rows], -1e-30)
+    margins = chunk.run(attacks.square, rows, queries=_FEW)
+    rows = rows[chunk.has_come(_RIVALLING * progress, rows, margins)]
+    chunk.in_waves(_WAVES["refine"], refine, rows)
+    chunk.in_waves(_WAVES["square"], partial(chunk.run, attacks.square, queries=_MANY), rows)
 
 
 class Stage(NamedTuple):
