@@ -59,17 +59,16 @@ def parse(arguments: Arguments) -> Namespace:
 def main(arguments: Arguments) -> int:
     args = parse(arguments)
     classifier = models.load(args, models.known_names(args))
-    source = args.source_model and load_source(
-        args.source_model, args.source_input_range, classifier
-    )
+    source = None
+    if args.source_model:
+        source = load_source(args.source_model, args.source_input_range, classifier)
 
     info(f"loading {args.data or 'MNIST'}...", args.quiet)
     data = data_for(classifier, args.data)
     whole = as_model_sees(classifier, data.test)
     names = names_for(classifier.classes, classifier.names) if classifier.names else whole.names
-    cropped = f", {models.resizing(classifier)}" * bool(
-        whole.uncropped or whole.shape != data.test.shape
-    )
+    is_cropped = whole.uncropped or whole.shape != data.test.shape
+    cropped = f", {models.resizing(classifier)}" if is_cropped else ""
     info(f"{whole.describe()}{cropped}, fed to the model {models.feeding(classifier)}", args.quiet)
     info(whole.describe_classes(names), args.quiet)
     for note in data.notes:

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..datasets.class_lists import as_names
 from ..errors import InputError, first_line
 from ..images import check_crop
 from ..images.arrays import is_channels_first, square_shape
@@ -18,9 +19,9 @@ from ..speed.imports import keras, tf
 from ..speed.traces import compiled, in_batches, traced
 from . import backbones
 from .heads import Head, head_of, is_distribution, logits_of
-from .inputs import declared_shape, is_ours, recorded_range
+from .inputs import built_shape, declared_shape, is_ours, recorded_range
 
-_USUAL_PHOTO = (224, 224, 3)  # for a model that takes any size
+USUAL_PHOTO = (224, 224, 3)  # for a model that takes any size
 _WORTH_COMPILING = 8  # images
 
 
@@ -45,7 +46,7 @@ class Classifier:
     crop: photos keep their proportions, and it sees this central part. By default they stretch.
     input_shape: (height, width, channels), for a model that does not declare it.
     insist: go on even if another pipeline looks right.
-    names: of its classes, in order.
+    names: of its classes: a list, a dictionary, or a file as for `--classes`.
     batch_size: how many images it gets at a time; by default chosen from their size.
     """
 
@@ -61,7 +62,7 @@ class Classifier:
         crop: float | None = None,
         input_shape: Sequence[int] | None = None,
         insist: bool = False,
-        names: Sequence[str] = (),
+        names: Any = (),
         batch_size: int | None = None,
     ) -> None:
         shape = tuple(input_shape) if input_shape else None
@@ -70,7 +71,10 @@ class Classifier:
 
             model = as_keras(model, shape)
         self.model, self.crop, self.insist = model, check_crop(crop), insist
-        self.names, self.batch_size = tuple(names), batch_size
+        self.names, self.batch_size = (
+            as_names(names),
+            batch_size or getattr(model, "batch_size", None),
+        )
         self._input_shape = declared_shape(model)
         if shape and None in self.image_shape:
             self._input_shape = shape
@@ -111,14 +115,13 @@ class Classifier:
         like = np.zeros((1, *self.photo_shape), np.float32)
         return backbones.backbone_of(traced(Classifier.call, self, like).graph)
 
-    def check_backbone(self) -> None:
-        """Refuse a pipeline that contradicts the model's backbone, unless the caller insists."""
-        known = None if self.insist else self.backbone()
-        if known and (better := backbones.mended(self, known[1])):
+    def check_declaration(self) -> None:
+        """Refuse a pipeline that the model's own graph contradicts, unless the caller insists."""
+        if not self.insist and (objection := backbones.objection(self)):
+            reason, better = objection
             raise InputError(
-                f"the model is built on {known[0]}, which does not get its usual input from "
-                f"{self.pipeline.flags()}; use {better.flags()} or, if it was really trained "
-                "that way, add --insist"
+                f"the model {reason}, which does not go with {self.pipeline.flags()}; use "
+                f"{better.flags()} or, if it was really trained that way, add --insist"
             )
 
     @property
@@ -148,7 +151,8 @@ class Classifier:
     @property
     def photo_shape(self) -> tuple[int, ...]:
         """The shape that photos are brought to."""
-        shape = tuple(a or b for a, b in zip(self.image_shape, _USUAL_PHOTO, strict=False))
+        usual = (not self._input_shape and built_shape(self.model)) or USUAL_PHOTO
+        shape = tuple(a or b for a, b in zip(self.image_shape, usual, strict=False))
         if len(self.image_shape) != 3 or shape[2] not in (1, 3):
             raise InputError(f"the model takes {self._input_shape}, not a grey or RGB image")
         return shape

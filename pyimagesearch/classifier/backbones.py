@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,14 +11,16 @@ import numpy as np
 from ..images.pipeline import Pipeline
 from ..speed.imports import tf
 from ..speed.traces import compiled
+from .inputs import is_ours
 
 if TYPE_CHECKING:
     from . import Classifier
 
 _CAFFE, _TF, _TORCH = (Pipeline((0, 255), preprocess=name) for name in ("caffe", "tf", "torch"))
-_PIXELS = Pipeline((0, 255))  # for the families that preprocess inside
+_PIXELS = Pipeline((0, 255))
 
 # Each family of `keras.applications`, known by a layer that only it has. The first match counts.
+# EfficientNet and ConvNeXt scale their pixels themselves.
 _BACKBONES = {
     "conv2_block1_preact_bn": ("ResNetV2", _TF),
     "conv2_block1_0_conv": ("ResNet", _CAFFE),
@@ -30,10 +33,8 @@ _BACKBONES = {
     "conv_dw_13": ("MobileNet", _TF),
     "block_13_depthwise": ("MobileNetV2", _TF),
     "expanded_conv_8[_/]depthwise": ("MobileNetV3", _TF),
-    "block6a_project_conv": ("EfficientNet", _PIXELS),
-    r"convnext_\w+_stem": ("ConvNeXt", _PIXELS),
 }
-_COLOURS = np.array([[0, 0, 0], [1, 1, 1], [1, 0, 0]], np.float32)  # black, white, red
+_COLOURS = np.array([[0] * 3, [1] * 3, [0.5] * 3, [1, 0, 0]], np.float32)  # black, white, grey, red
 _WEIGHTED = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
 _SCALED_SPAN = 0.9, 12  # from black to white, once pixels are scaled or standardised
 _NEAR = 0.1  # of that span: the difference between a mean of one's own and the usual one
@@ -50,22 +51,26 @@ def backbone_of(graph: tf.Graph) -> tuple[str, Pipeline] | None:
 
 def preprocesses_inside(classifier: Classifier) -> bool:
     """Whether the model itself scales or centres the 0-255 pixels that `classifier` feeds it."""
-    black, white, _ = colours = _colours_at_first_weights(classifier)
+    black, white, grey, _ = colours = _colours_at_first_weights(classifier)
     is_scaled = (_SCALED_SPAN[0] < white - black) & (white - black < _SCALED_SPAN[1])
+    is_scaled &= np.abs(grey - (black + white) / 2) < _NEAR * (white - black)  # and not clipped
     return bool(is_scaled.all()) or _are_near(colours, _CAFFE)
 
 
-def mended(classifier: Classifier, usual: Pipeline) -> Pipeline | None:
-    """What to declare instead, if the backbone does not get what its `usual` pipeline gives."""
-    if classifier.photo_shape[2] == 1:  # no ImageNet weights fit one channel
+def objection(classifier: Classifier) -> tuple[str, Pipeline] | None:
+    """What in the model speaks against the declared pipeline, and the one to use instead."""
+    if is_ours(classifier.model) or not classifier.has_gradients:
         return None
-    if classifier.pipeline == usual == _PIXELS:
-        return None
-    if _are_near(_colours_at_first_weights(classifier), usual):
+    if classifier.image_shape[-1] not in (None, 1, 3):
         return None
     if preprocesses_inside(classifier.fed(_PIXELS)):
-        return None if classifier.pipeline == _PIXELS else _PIXELS
-    return None if usual == _PIXELS else usual  # it was built without its own preprocessing
+        is_right = replace(classifier.pipeline, bgr=False) == _PIXELS
+        return None if is_right else ("scales 0-255 pixels itself", _PIXELS)
+    known = classifier.backbone()
+    if not known or classifier.photo_shape[2] == 1:  # no ImageNet weights fit one channel
+        return None
+    is_right = _are_near(_colours_at_first_weights(classifier), known[1])
+    return None if is_right else (f"is built on {known[0]}", known[1])
 
 
 def _are_near(colours: np.ndarray, pipeline: Pipeline) -> bool:
@@ -75,7 +80,7 @@ def _are_near(colours: np.ndarray, pipeline: Pipeline) -> bool:
 
 
 def _colours_at_first_weights(classifier: Classifier) -> np.ndarray:
-    """(3, channels): what black, white and red have become when they meet the first weights."""
+    """(4, channels): what `_COLOURS` have become when they meet the first weights."""
     shape = classifier.photo_shape
     flat = np.broadcast_to(_COLOURS[:, None, None, : shape[2]], (len(_COLOURS), *shape))
     values = _first_weighted_input(classifier, flat)

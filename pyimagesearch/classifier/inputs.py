@@ -24,6 +24,12 @@ def declared_shape(model: Any) -> tuple[int | None, ...] | None:
     return tuple(inputs[0].shape[1:]) if inputs else None
 
 
+def built_shape(model: keras.Model) -> tuple[int, ...] | None:
+    """That of the images that a subclassed model was first called on."""
+    shape = tuple((model.get_build_config() or {}).get("input_shape") or ())[1:]
+    return shape if len(shape) == 3 and all(shape) and shape[2] in (1, 3) else None
+
+
 def is_ours(model: keras.Model) -> bool:
     """Whether the training script saved it."""
     return model.name.endswith(UNIT_RANGE_MARK)

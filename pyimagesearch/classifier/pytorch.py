@@ -11,9 +11,8 @@ import tensorflow as tf
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..errors import InputError
 from ..images.arrays import is_channels_first
-from .foreign import Foreign, Shape, outside_graph, shape_taken
+from .foreign import Foreign, Shape, only_output, outside_graph, what_it_takes
 from .gradients import SHARPNESS
 
 _HEADS = {"softmax": tf.nn.softmax, "sigmoid": tf.nn.sigmoid}
@@ -24,8 +23,9 @@ def from_pytorch(module: torch.nn.Module, shape: Shape | None) -> Foreign:
     shape = shape or getattr(module, "pretrained_cfg", {}).get("input_size")  # as timm records it
     if shape and is_channels_first(shape):
         shape = (*shape[1:], shape[0])
-    shape = shape or shape_taken(_Pass(module))
-    return Foreign(partial(_step, module), shape, smoothed=partial(_step, module, smooth=True))
+    shape, batch_size = what_it_takes(_Pass(module), shape)
+    smoothed = partial(_step, module, smooth=True)
+    return Foreign(partial(_step, module), shape, smoothed=smoothed, batch_size=batch_size)
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,7 @@ class _Pass:
             x = x.clone(memory_format=layout)  # a copy, which it may write to
             with _Watch(self.smooth) if self.smooth or self.headless else nullcontext() as watch:
                 outputs = self.module(x)
-        scores = getattr(outputs, "logits", outputs)  # as the Transformers library returns them
-        if not isinstance(scores, torch.Tensor):
-            raise InputError("it has several outputs; wrap it in a module that returns the scores")
+            scores = only_output(outputs, len(images))
         if self.headless and watch and watch.head:
             name, logits, result = watch.head
             if result.data_ptr() == scores.data_ptr() and logits.numel() == scores.numel():
@@ -61,7 +59,7 @@ def _step(module: torch.nn.Module, x: tf.Tensor, smooth: bool = False) -> tf.Ten
     run, head = _Pass(module, smooth=smooth), None
     for channels_last in (True, False):
         with suppress(RuntimeError):  # if both fail, the pass below says why
-            blank = np.zeros((2, *x.shape[1:]), np.float32)
+            blank = np.zeros((1, *x.shape[1:]), np.float32)
             *_, head = replace(run, channels_last=channels_last, headless=True)(blank)
             run = replace(run, channels_last=channels_last, headless=head is not None)
             break

@@ -3,12 +3,12 @@
 from argparse import Namespace
 
 from ..classifier import Classifier
+from ..datasets.class_lists import read_class_names
 from ..speed.imports import start_tensorflow
 from ..utils import imagenet_names
 from ..zoo import load_classifier
 from ..zoo.hub import is_imagenet
 from . import flags, info
-from .class_lists import read_class_names
 
 _TITLES = {"resnet50": "ResNet50", "keras": "ResNet50", "resnet18": "ResNet18"}
 

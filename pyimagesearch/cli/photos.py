@@ -15,6 +15,7 @@ from ..budget import describe
 from ..classifier import Classifier, check_finite
 from ..images import JPEG_SUFFIXES
 from ..photo import Adversary
+from ..robustness.trust import check_repeatable
 from ..zoo.hub import is_imagenet
 from . import complain, info, models
 from .class_names import find_class, names_for
@@ -36,8 +37,8 @@ def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequenc
     height, width, channels = shape = classifier.photo_shape
     if not is_imagenet(args.model):
         # A model that gives NaN for any picture is refused once, and not for each photo.
-        check_finite(classifier.outputs(np.random.default_rng(0).random((1, *shape))))
-        classifier.check_backbone()
+        check_repeatable(classifier, np.random.default_rng(0).random((1, *shape)))
+        classifier.check_declaration()
     if args.crop or not is_imagenet(args.model):
         size = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
         resized = f"{models.resizing(classifier)} {'at' if classifier.crop else 'to'} {size}"

@@ -5,7 +5,6 @@ import math
 import re
 import zipfile
 import zlib
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +28,9 @@ def holds_arrays(source: Path) -> bool:
 def read_arrays(source: Path, reading: Reading, notes: list[str]) -> tuple[Split | None, Split]:
     """Any training part, and the test part or the only part."""
     try:
-        arrays = _read_idx_files(_idx_files(source)) if source.is_dir() else _read_npz(source)
+        arrays = (
+            _read_idx_files(_idx_files(source)) if source.is_dir() else _read_npz(source, notes)
+        )
     except InputError:
         raise
     except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
@@ -94,15 +95,19 @@ def _idx_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.iterdir()) if re.match(r"[^.].*idx\d-", path.name)]
 
 
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
+def _read_npz(path: Path, notes: list[str]) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(path) as archive:
         _check_size(path, sum(member.file_size for member in archive.infolist()))
     with np.load(path, allow_pickle=False) as arrays:
         read = {key: arrays[key] for key in arrays if _kind(key) in ("x", "y")}
         for key in (key for key in arrays if _kind(key) == "names"):
-            with suppress(ValueError):  # pickled names are not worth running code for
-                if arrays[key].dtype.kind == "U":
-                    read[key] = arrays[key]
+            try:
+                names = arrays[key]
+            except ValueError:  # opening a pickle could run code
+                notes.append(f"left out: {key}, which is pickled; store it with .astype(str)")
+                continue
+            if names.dtype.kind in "SU":
+                read[key] = np.char.decode(names, "utf-8") if names.dtype.kind == "S" else names
         return read
 
 

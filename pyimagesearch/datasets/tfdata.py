@@ -28,7 +28,10 @@ def standardised(dataset: tf.data.Dataset, reading: Reading) -> tf.data.Dataset:
     """Batches of (0-1 images with channels last, integer labels)."""
     spec = dataset.element_spec
     if not isinstance(spec, tuple) or len(spec) != 2 or spec[1].shape.rank == 0:
-        raise InputError("the data set must yield batches of (images, labels); call .batch(128)")
+        raise InputError(
+            "the data set must yield batches of (images, labels); map it to such pairs, and "
+            "call .batch(128)"
+        )
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the data set is endless; remove .repeat(), or .take() one epoch of it")
     images, labels = next(dataset.rebatch(_FIRST_IMAGES).as_numpy_iterator(), ([], []))

@@ -136,7 +136,9 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
         raise InputError(f"there is no file {name}; check the name") from None
     except UnidentifiedImageError:
         kind = (
-            "a HEIC photo, which is not read" if _is_heic(source) else "no image that we can read"
+            "a HEIC photo, which is not read"
+            if _is_heic(source)
+            else "not an image that we can read"
         )
         raise InputError(f"{name} is {kind}; save it as JPEG or PNG") from None
     except InputError as error:

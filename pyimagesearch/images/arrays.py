@@ -89,7 +89,7 @@ def white_level(images: np.ndarray) -> int:
     if not low >= 0:  # NaN too
         raise InputError(
             f"pixels run from {low:g} to {high:g}; "
-            "store them in 0-1 or 0-255, or declare the pipeline that gave these values"
+            "store or clip them in 0-1 or 0-255, or declare the pipeline that gave these values"
         )
     if high == 0 or 1.01 / 255 < high <= 1:
         return 1

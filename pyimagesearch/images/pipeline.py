@@ -39,7 +39,10 @@ class Pipeline:
             x = x[..., ::-1]
         if isinstance(self.preprocess, str):
             return _standardised(x, *PRESETS[self.preprocess])
-        return self.preprocess(x) if self.preprocess else x
+        try:
+            return self.preprocess(x) if self.preprocess else x
+        except (AttributeError, NotImplementedError) as error:
+            raise InputError("preprocess gets tensors, so write it without NumPy") from error
 
     def undo(self, x: Any) -> Any:
         """The 0-1 pixels behind what the model takes. Not for a `preprocess` function."""
@@ -49,8 +52,10 @@ class Pipeline:
 
     def flags(self) -> str:
         """As they are typed."""
-        if self.preprocess:
-            scaling = f"--preprocess {getattr(self.preprocess, '__name__', self.preprocess)}"
+        if callable(self.preprocess):
+            scaling = "your preprocess function"
+        elif self.preprocess:
+            scaling = f"--preprocess {self.preprocess}"
         elif self.mean:
             scaling = f"--mean {_typed(self.mean)} --std {_typed(self.std)}"
         else:

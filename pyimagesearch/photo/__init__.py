@@ -39,7 +39,7 @@ def attack_photos(
     """
     if not len(photos):
         return []
-    classifier.check_backbone()
+    classifier.check_declaration()
     canvases = [canvas_for(photo, classifier, settings) for photo in photos]
     before = _verdicts(classifier, [canvas.fitted for canvas in canvases])
     confidences = [verdict.confidence for verdict in before]

@@ -49,6 +49,8 @@ def evaluate(
     checks: leave out images seen in training, and raise InputError where the figure would be wrong.
     proofs, progress: prove what can be proved; show a bar on a terminal.
     """
+    if not isinstance(classifier, Classifier):
+        raise InputError("give the model as Classifier(model, ...), which says how it is fed")
     if isinstance(data, str | PathLike):
         data = data_for(classifier, data).test
     whole = as_split(data, Reading(classifier.takes_rows, classifier.pipeline))

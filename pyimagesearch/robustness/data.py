@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..classifier import Classifier
+from ..classifier import USUAL_PHOTO, Classifier
 from ..classifier.inputs import is_ours
 from ..datasets import Dataset, load_data
 from ..datasets.names import class_finder, wordnet_id
@@ -24,7 +24,7 @@ def data_for(classifier: Classifier, path: PathLike | None = None) -> Dataset:
         on_white=is_ours(classifier.model),
         rows_as_stored=classifier.takes_rows,
         crop=classifier.crop,
-        photo_side=classifier.photo_shape[0] if None in classifier.image_shape else None,
+        photo_side=USUAL_PHOTO[0],
         pipeline=classifier.pipeline,
     )
 

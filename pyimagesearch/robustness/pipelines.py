@@ -5,28 +5,30 @@ import math
 import numpy as np
 
 from ..classifier import Classifier
+from ..classifier.backbones import objection
 from ..classifier.inputs import is_ours
 from ..datasets.splits import Split
 from ..errors import InputError
 from ..images.pipeline import Pipeline, usual_pipelines
+from .guessing import skill
 
 _CHANCE = 0.005  # that luck alone favours another pipeline so much; a dozen are tried
 _FEWEST_GAINED = 8  # images, with which that can be shown
 _GAIN = 0.02  # of accuracy, below which a difference does not matter
+_WORKS = 0.25  # the least kappa: mere guessing beats a model whose classes are in another order
 _SMOOTHING = 0.01  # of the labels, so that absurd certainty costs even where it is right
 _ABSURD, _LESS_ABSURD = 3.0, 5  # such a loss, and the factor by which another must be lower
 
 
-def check_pipeline(classifier: Classifier, sample: Split) -> None:
-    """Refuse if a usual pipeline is clearly better, or else if the backbone wants another.
+def check_pipeline(classifier: Classifier, sample: Split, ours: np.ndarray) -> None:
+    """Refuse if a usual pipeline is clearly better, or else if the model's graph wants another.
 
     Accuracy alone would not do: a 0-1 model that is fed 0-255 is often right, and far too sure.
+    `ours` are the logits of the sample, as declared.
     """
     if classifier.insist or is_ours(classifier.model):
         return
-    ours, rows = _logits(classifier, None, sample), np.arange(len(sample))
-    if (labels := sample.labels).max() >= ours.shape[1]:  # which another check explains
-        return
+    labels, rows = sample.labels, np.arange(len(sample))
     right, loss = ours.argmax(axis=1) == labels, _loss(ours, labels)
     rivals = {}
     if (~right).sum() >= _FEWEST_GAINED or loss > _ABSURD:
@@ -39,7 +41,8 @@ def check_pipeline(classifier: Classifier, sample: Split) -> None:
                 is_saner = (
                     loss > max(_ABSURD, _LESS_ABSURD * less) and also.sum() >= right.sum() - 1
                 )
-                if _is_clearly_better(also, right) or is_saner:
+                kappa, _ = skill(theirs.argmax(axis=1), labels, theirs.shape[1])
+                if kappa > _WORKS and (_is_clearly_better(also, right) or is_saner):
                     rivals[pipeline] = less, also.mean()
     if rivals:
         best = min(rivals, key=lambda pipeline: rivals[pipeline][0])
@@ -49,15 +52,15 @@ def check_pipeline(classifier: Classifier, sample: Split) -> None:
             f"{len(sample)} images right{sure}, and with {best.flags()} {rivals[best][1]:.1%}; "
             "use those flags or, if it is really fed as you said, add --insist"
         )
-    known = classifier.backbone()
-    if known and not _is_clearly_better(right, _right(classifier, known[1], sample)):
-        classifier.check_backbone()
+    found = objection(classifier)
+    if found and not _is_clearly_better(right, _right(classifier, found[1], sample)):
+        classifier.check_declaration()
 
 
-def _logits(classifier: Classifier, pipeline: Pipeline | None, sample: Split) -> np.ndarray:
+def _logits(classifier: Classifier, pipeline: Pipeline, sample: Split) -> np.ndarray:
     """Other pipelines are applied outside the graph, so that they share one trace."""
-    bare = classifier.fed(Pipeline()) if pipeline else classifier
-    return np.concatenate([bare.logits(pipeline(x) if pipeline else x) for x, _ in sample.chunks()])
+    bare = classifier.fed(Pipeline())
+    return np.concatenate([bare.logits(pipeline(x)) for x, _ in sample.chunks()])
 
 
 def _right(classifier: Classifier, pipeline: Pipeline, sample: Split) -> np.ndarray:

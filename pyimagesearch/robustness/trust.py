@@ -32,15 +32,21 @@ class OnlyGuesses(InputError):
     """The model is no better than guessing."""
 
 
-def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
-    """The model must give one finite answer for an image, and our logits must reproduce it."""
+def check_repeatable(classifier: Classifier, images: np.ndarray) -> np.ndarray:
+    """The model's outputs, which must be finite and the same each time."""
     outputs, again = classifier.outputs(images), classifier.outputs(images)
     check_finite(outputs)
     if not np.allclose(outputs, again, rtol=1e-4, atol=1e-6):
         raise InputError(
-            "the model's outputs are random, so these attacks would overstate its robustness; "
+            "the model's outputs are random, so no result of an attack could be relied on; "
             "remove what is random at inference, such as Dropout called with training=True"
         )
+    return outputs
+
+
+def check_outputs(classifier: Classifier, images: np.ndarray) -> None:
+    """The model must give one answer for an image, and our logits must reproduce it."""
+    outputs = check_repeatable(classifier, images)
     alone = classifier.outputs(images[:1])
     if np.abs(alone - outputs[:1]).max() > _ROUNDING * np.abs(outputs).max():
         raise InputError(
@@ -67,7 +73,8 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
     if share > 0.5:
         raise InputError(
             f"{problem}, so gradient attacks would overstate the model's robustness; "
-            "remove any rounding layer, or get an upper bound with --attacks square"
+            "remove any rounding, integer input or no_grad, or get an upper bound with "
+            "--attacks square"
         )
     return [f"{problem}, so the true figure may be lower"] if share else []
 
@@ -75,7 +82,6 @@ def check_gradients(classifier: Classifier, images: np.ndarray, labels: np.ndarr
 def check_model(classifier: Classifier, sample: Split, gradients: bool) -> list[str]:
     images, labels = next(sample.hold_out(_PROBES)[1].chunks())
     check_outputs(classifier, images)
-    check_pipeline(classifier, sample)
     warnings = check_accuracy(classifier, sample)
     return warnings + check_gradients(classifier, images, labels) if gradients else warnings
 
@@ -92,16 +98,17 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     check_classes(classes, labels)
     accuracy = np.mean(answers == labels)
 
-    if renumbered := accuracy_in_another_order(answers, labels):
-        raise InputError(
-            f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
-            f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
-        )
     single, scores = classes == 2 and not logits[:, 0].any(), logits[:, -1]
     if single and np.ptp(scores) < 2 and np.mean((scores > 0.5) == labels) > accuracy + _BETTER:
         raise InputError(
             "the model's one output looks like a probability, but is no sigmoid, so it is read as "
             "a logit; end the model with Rescaling(1, offset=-0.5)"
+        )
+    check_pipeline(classifier, sample, logits)
+    if renumbered := accuracy_in_another_order(answers, labels):
+        raise InputError(
+            f"clean accuracy is {accuracy:.1%}, but would be {renumbered:.1%} with the classes in "
+            f"another order; {_CLASS_ORDER if sample.names else 'renumber the labels'}"
         )
     kappa, guesses = skill(answers, labels, classes)
     largest = np.bincount(labels).max() / len(labels)

@@ -68,7 +68,13 @@ def load_saved_model(folder: Path) -> Foreign:
 
     eager = tf.function(inlined, reduce_retracing=True, autograph=False)
     shape, dtype = tuple(image.shape[1:]), image.dtype.name
-    return Foreign(lambda x: (eager if tf.executing_eagerly() else inlined)(x), shape, dtype)
+    if image.shape[0] not in (None, 1):
+        raise InputError(f"takes only batches of {image.shape[0]}; export it for any batch size")
+
+    def run(x: tf.Tensor) -> list[tf.Tensor]:
+        return eager(x) if tf.executing_eagerly() else inlined(x)
+
+    return Foreign(run, shape, dtype, batch_size=image.shape[0])
 
 
 def _operations_that_can_run(stored: Any) -> Iterator[str]:

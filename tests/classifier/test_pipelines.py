@@ -177,9 +177,9 @@ def test_preprocessing_inside_counts_and_survives_hdf5(mobilenet):
     keras.Model(image, mobilenet(applications.mobilenet.preprocess_input(image))).save("net.h5")
     classifier = load_classifier("net.h5")
     assert classifier.input_range == (0, 255)
-    classifier.check_backbone()
+    classifier.check_declaration()
     with pytest.raises(InputError, match="use --input-range 0 255"):
-        load_classifier("net.h5", preprocess="tf").check_backbone()
+        load_classifier("net.h5", preprocess="tf").check_declaration()
 
 
 def test_a_shuffling_dataset_from_a_directory(digit_model, digits):
@@ -198,3 +198,17 @@ def test_a_shuffling_dataset_from_a_directory(digit_model, digits):
     ]
     assert len({*figures}) == 1
     assert 0 < figures[0] < 0.9
+
+
+def test_rescaling_twice(refused, colour_file):
+    flags = ("-i", PIG, "--model", colour_file, "--input-range", 0, 1)
+    assert "scales 0-255 pixels itself" in refused(predict_normal.main, *flags)
+
+
+def test_clipping_is_no_rescaling():
+    model = keras.Sequential(
+        [keras.Input((6, 6, 3)), layers.ReLU(1.0), layers.Flatten(), layers.Dense(2)]
+    )
+    Classifier(model, (0, 1)).check_declaration()
+    with pytest.raises(InputError, match="does not record"):
+        Classifier(model)

@@ -99,3 +99,23 @@ def test_it_is_not_imported_for_other_models(digit_file):
         f"import sys, pyimagesearch.evaluate as e; print(e.main({flags}), 'torch' in sys.modules)"
     )
     assert python("-c", code).stdout.endswith("0 False\n")
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda dense, x: dense(x.view(-1, 784)),
+        lambda dense, x: dense(x.flatten(1)).squeeze(),
+        lambda dense, x: {"logits": dense(x.reshape(1, 784))},
+        lambda dense, x: dense(x),
+    ],
+)
+def test_styles_of_forward(forward, digits):
+    module = type("Net", (nn.Linear,), {"forward": lambda self, x: forward(dense, x)})(1, 1)
+    dense, images = nn.Linear(784, 10), digits[0][:9]
+    expected = dense(torch.from_numpy(images.reshape(9, -1))).detach().numpy()
+    classifier = Classifier(module, (0, 1))
+    assert classifier.photo_shape == (28, 28, 1)
+    np.testing.assert_allclose(classifier.logits(images), expected, atol=1e-5)
+    np.testing.assert_allclose(classifier.outputs(images[:1]), expected[:1], atol=1e-5)
+    assert attacks.fgsm(classifier, images, expected.argmax(axis=1), 0.3).success.all()

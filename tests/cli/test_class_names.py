@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from pyimagesearch.cli.class_lists import read_class_names
 from pyimagesearch.cli.class_names import find_class
+from pyimagesearch.datasets.class_lists import read_class_names
 from pyimagesearch.errors import InputError
 from pyimagesearch.utils import get_class_idx, imagenet_names
 
@@ -66,6 +66,12 @@ def test_other_encodings_are_refused(encoding):
         (".txt", "cat, sea lion, dog"),
         (".txt", "0\tcat\n1\tsea lion\n2\tdog"),
         (".csv", 'id,name\n2,dog\n0,cat\n1,"sea lion"\n,\n'),
+        (".txt", "dog: 2\ncat: 0\nsea lion: 1"),
+        (".txt", "names = ['cat', 'sea lion', 'dog']"),
+        (".txt", "{0: 'cat', 1: 'sea lion', 2: 'dog'}"),
+        (".txt", "- cat\n- sea lion\n- dog"),
+        (".txt", '"cat",\n"sea lion",\n"dog"'),
+        (".csv", ",0\n0,cat\n1,sea lion\n2,dog"),
         (".csv", "cat;0\nsea lion;1\ndog;2"),
         (".csv", "label\ncat\nsea lion\ndog"),
         (".json", '{"2": "dog", "0": "cat", "1": "sea lion"}'),

@@ -191,7 +191,7 @@ def test_show_without_a_display(quick, flag, monkeypatch):
 def test_refusals_come_before_the_model_loads(refused, flags, monkeypatch):
     shutil.copy(PIG, "pig.jpg")
     monkeypatch.setattr(
-        "pyimagesearch.cli.photos.start_tensorflow", lambda: pytest.fail("too late")
+        "pyimagesearch.cli.models.start_tensorflow", lambda: pytest.fail("too late")
     )
     refused(attack, "-i", "pig.jpg", "-t", 189, *flags)
     assert [path.name for path in Path().iterdir()] == ["pig.jpg"]

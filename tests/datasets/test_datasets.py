@@ -46,7 +46,7 @@ def test_array_names(keys):
     ("arrays", "message"),
     [
         ({"x": PIXELS, "y": LABELS[:7]}, "30 images"),
-        ({"x": PIXELS / 64 - 2, "y": LABELS}, "standardised"),
+        ({"x": PIXELS / 64 - 2, "y": LABELS}, "declare the pipeline"),
         ({"x": PIXELS, "y": LABELS - 1}, "from 0"),
         ({"x": PIXELS, "y": LABELS.astype(object)}, "numeric arrays"),
         ({"x": PIXELS.reshape(30, -1), "y": LABELS}, "plane after another; reshape"),

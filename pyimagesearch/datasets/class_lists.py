@@ -1,20 +1,33 @@
-"""A `--classes` file: names one a line, numbered lines, a table, or JSON."""
+"""A `--classes` file: names one a line, numbered lines, a table, JSON, or what Python prints."""
 
+import ast
 import csv
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..datasets.names import wordnet_id
 from ..errors import InputError, first_line
 from ..files import PathLike, normal_form
 from ..utils import imagenet_classes, imagenet_names
+from .names import wordnet_id
 
 _NAME_COLUMN = re.compile(r"((class|label|category|display)[ _]?)?names?|class(es)?|labels?", re.I)
 _NUMBERED = re.compile(r"(\d+)(?:\s*[:=)]\s*|\.\s+|\s+-\s+|\s+)(\S.*)")  # "0 cat", "0: cat"
+_NUMBER_LAST = re.compile(r"(\S.*?)(?:\s*[:=]\s*|\s+)(\d+)")  # "cat 0", "cat: 0"
+_DRESSED = re.compile(r"""[-*] +(.+)|["'](.+)["'],?""")  # a line of a YAML or a Python list
+_LITERAL = re.compile(r"""(?:\w+\s*=\s*)?(\[\s*["'].*\]|\{.*\})""", re.DOTALL)  # as Python prints
+_NOT_CONTENT = re.compile(r"^(```.*|sep=.)$", re.MULTILINE)  # from a chat, or from Excel
 _INDEX = re.compile(r"\d{1,9}(\.0)?")
+
+
+def as_names(given: PathLike | Sequence[str] | Mapping) -> tuple[str, ...]:
+    """From a file, a list, or a dictionary either way round."""
+    if isinstance(given, str | os.PathLike):
+        return read_class_names(given)
+    return tuple(_from_values(dict(given)) if isinstance(given, Mapping) else map(str, given))
 
 
 def read_class_names(path: PathLike) -> tuple[str, ...]:
@@ -23,28 +36,34 @@ def read_class_names(path: PathLike) -> tuple[str, ...]:
         text = Path(path).read_text(encoding="utf-8-sig")
         if "\0" in text:
             raise ValueError("it looks like UTF-16")
-        is_json = Path(path).suffix.lower() == ".json" or text.lstrip().startswith(("{", '["'))
-        found = _from_json(json.loads(text)) if is_json else _from_text(text, Path(path).suffix)
+        text, suffix = _NOT_CONTENT.sub("", text), Path(path).suffix.lower()
+        if suffix == ".json":
+            found = _from_values(json.loads(text))
+        elif literal := _LITERAL.fullmatch(text.strip()):
+            found = _from_values(ast.literal_eval(literal[1]))
+        else:
+            found = _from_text(text, is_table=suffix in (".csv", ".tsv"))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (OSError, ValueError, csv.Error) as error:
+    except (OSError, ValueError, SyntaxError, csv.Error) as error:
         raise InputError(
             f"cannot read class names from {path} ({first_line(error)}); "
             "give a UTF-8 file with one name a line"
         ) from error
-    names = tuple(normal_form(name.strip()) for name in found)
+    names = tuple(normal_form(" ".join(name.split())) for name in found)
     if len(names) < 2 or not all(names):
         raise InputError(f"{path} must name two classes or more, one a line, and none as blank")
     is_imagenet = [*map(wordnet_id, names)] == [wordnet for wordnet, _ in imagenet_classes()]
     return imagenet_names() if is_imagenet else names
 
 
-def _from_json(content: Any) -> list[str]:
+def _from_values(content: Any) -> list[str]:
     if isinstance(content, list) and all(isinstance(name, str) for name in content):
         return content
     if isinstance(content, dict):
+        content = {str(key): value for key, value in content.items()}
         if "id2label" in content:  # the config.json of a Transformers model
-            return _from_json(content["id2label"])
+            return _from_values(content["id2label"])
         if all(type(index) is int for index in content.values()):  # Keras's class_indices
             return _in_order([*map(str, content.values())], [*content])
         # A list is ["n01440764", "tench"], as in imagenet_class_index.json.
@@ -58,36 +77,39 @@ def _from_json(content: Any) -> list[str]:
     )
 
 
-def _from_text(text: str, suffix: str) -> list[str]:
+def _from_text(text: str, is_table: bool) -> list[str]:
     lines = [line.strip(" \xa0") for line in text.splitlines() if line.strip(" \xa0\t,;")]
-    is_table = suffix.lower() in (".csv", ".tsv")
     for delimiter in "\t;,|":
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        ]
-        if rows and len(rows[-1]) > 1 and (names := _from_table(rows, is_table)):
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        cells = [[cell.strip() for cell in row] for row in rows]
+        if cells and len(cells[-1]) > 1 and (names := _from_table(cells, is_table)):
             return names
     if is_table:
         lines = [",".join(row) for row in csv.reader(lines)]
-    if is_table and lines and _NAME_COLUMN.fullmatch(lines[0].strip()):
-        lines = lines[1:]
+        lines = lines[1:] if lines and _NAME_COLUMN.fullmatch(lines[0].strip()) else lines
+    if dressed := _all_match(_DRESSED, lines):
+        lines = [match[1] or match[2] for match in dressed]
 
-    # Numbers that repeat or jump are a part of the names, as in "5 euro" and "10 euro".
-    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line.strip()))]
-    indices, names = ([match[part] for match in numbered] for part in (1, 2))
-    is_numbered = len(numbered) == len(lines) and _counts(indices)
-    if is_numbered and ("0" in indices or len({*names}) == len(names)):
-        return _in_order(indices, names)
+    # Numbers are a part of the names where they jump, or where nothing else differs: "1 euro".
+    for pattern, groups in ((_NUMBERED, (1, 2)), (_NUMBER_LAST, (2, 1))):
+        indices, names = ([match[g] for match in _all_match(pattern, lines)] for g in groups)
+        if indices and _counts(indices) and len({*names}) > len(names) / 2:
+            return _in_order(indices, names)
     return lines
+
+
+def _all_match(pattern: re.Pattern, lines: list[str]) -> list[re.Match]:
+    matches = [match for line in lines if (match := pattern.fullmatch(line.strip()))]
+    return matches if len(matches) == len(lines) else []
 
 
 def _from_table(rows: list[list[str]], is_table: bool) -> list[str] | None:
     """None for lines that only happen to hold the delimiter, as "tench, Tinca tinca" does."""
     if len(rows) == 1:
         return [*filter(None, rows[0])]
-    header, columns = rows[0], [c for c in zip(*rows, strict=False) if any(c)]
-    has_header = not any(map(_INDEX.fullmatch, header))
+    columns = [column for column in zip(*rows, strict=False) if any(column[1:])]
+    header = [column[0] for column in columns]
+    has_header = "" in header or not any(map(_INDEX.fullmatch, header))  # pandas writes ",0"
     numbers = [c for c in columns if all(map(_INDEX.fullmatch, c[has_header:]))]
     words = [column for column in columns if column not in numbers]
     named = [c for c in words if has_header and _NAME_COLUMN.fullmatch(c[0])]
@@ -96,7 +118,10 @@ def _from_table(rows: list[list[str]], is_table: bool) -> list[str] | None:
     words = named or [c for c in words if not wordnet_id(c[-1])] or words or numbers[1:]
     index = [column for column in numbers if _counts(column[has_header:])] or numbers
     if len(words) != 1 or len({len(row) for row in rows}) > 1:
-        raise InputError("it is unclear which column has the names; keep only an index and a name")
+        raise InputError(
+            "it is unclear which column has the names; keep one header at most, and then only an "
+            "index and a name in each row"
+        )
     names = [*words[0][bool(numbers or named) and has_header :]]
     return _in_order(index[0][has_header:], names) if index else names
 
