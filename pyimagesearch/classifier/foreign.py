@@ -109,7 +109,8 @@ def what_it_takes(function: Function, shape: Shape | None) -> tuple[Shape, int |
 
     def takes(count: int, shape: Shape) -> bool:
         try:
-            function(np.zeros((count, *shape), np.float32))
+            for images in {count, 1}:
+                function(np.zeros((images, *shape), np.float32))
         except SeveralOutputs:
             raise
         except Exception as error:  # the user's code may raise anything
