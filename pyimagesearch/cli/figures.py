@@ -83,9 +83,10 @@ def draw_grid(path: PathLike, rows: Mapping[str, Sequence[Captioned]]) -> None:
 def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
     columns = max(map(len, rows.values()))
     grid = figure.subplots(len(rows), columns, squeeze=False)
+    size = 10 if all(len(cell[1]) <= 10 for cells in rows.values() for cell in cells) else 8
     for line, (title, cells) in zip(grid, rows.items(), strict=True):
         for axes, (image, caption, right) in zip(line, cells, strict=True):
-            _show(axes, image, f"{caption:.14}", "darkgreen" if right else "firebrick", size=10)
+            _show(axes, image, f"{caption:.14}", "darkgreen" if right else "firebrick", size)
         line[0].set_ylabel(title, rotation=0, ha="right", va="center", fontsize=10)
 
 

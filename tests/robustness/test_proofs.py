@@ -211,6 +211,6 @@ def test_tensor_float_32_is_off_while_proving_and_judging_and_then_on_again():
     classifier.pipeline = Pipeline(preprocess=watch)  # which both pass through
     proved(classifier, images, np.zeros(2, int), 0.1)
     classifier.predict(images)
-    assert len(states) == 3
+    assert len(states) == 4
     assert not any(states)
     assert is_on()
