@@ -22,7 +22,7 @@ def ResNet50(weights: PathLike = "imagenet") -> keras.Model:
 
 
 def ResNet18(weights: PathLike = "imagenet") -> keras.Model:
-    """The same with fewer, simpler blocks: over twice as fast, and less accurate."""
+    """The same with fewer, simpler blocks: faster, and less accurate."""
     return _resnet("resnet18", (2, 2, 2, 2), weights)
 
 

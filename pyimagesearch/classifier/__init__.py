@@ -14,7 +14,7 @@ from ..datasets.class_lists import as_names
 from ..errors import InputError, first_line
 from ..images import check_crop
 from ..images.arrays import is_channels_first, square_shape
-from ..images.pipeline import Pipeline, declared
+from ..images.pipeline import PIXELS, Pipeline, declared
 from ..speed.imports import keras, tf
 from ..speed.traces import compiled, in_batches, traced
 from . import backbones
@@ -71,10 +71,8 @@ class Classifier:
 
             model = as_keras(model, shape)
         self.model, self.crop, self.insist = model, check_crop(crop), insist
-        self.names, self.batch_size = (
-            as_names(names),
-            batch_size or getattr(model, "batch_size", None),
-        )
+        self.names = as_names(names)
+        self.batch_size = batch_size or getattr(model, "batch_size", None)
         self._input_shape = declared_shape(model)
         if shape and None in self.image_shape:
             self._input_shape = shape
@@ -92,7 +90,7 @@ class Classifier:
         """Accuracy cannot always tell ranges apart, so we never guess."""
         if known := recorded_range(self.model):
             return Pipeline(known, preprocess=preprocess)
-        pixels, usual = self.fed(Pipeline((0, 255))), None
+        pixels, usual = self.fed(PIXELS), None
         if self._input_shape and self.has_gradients and not preprocess:
             if backbones.preprocesses_inside(pixels):
                 return pixels.pipeline

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..images.pipeline import Pipeline
+from ..images.pipeline import PIXELS, PRESET_PIPELINES, Pipeline
 from ..speed.imports import tf
 from ..speed.traces import compiled
 from .inputs import is_ours
@@ -16,8 +16,7 @@ from .inputs import is_ours
 if TYPE_CHECKING:
     from . import Classifier
 
-_CAFFE, _TF, _TORCH = (Pipeline((0, 255), preprocess=name) for name in ("caffe", "tf", "torch"))
-_PIXELS = Pipeline((0, 255))
+_CAFFE, _TF, _TORCH = (PRESET_PIPELINES[name] for name in ("caffe", "tf", "torch"))
 
 # Each family of `keras.applications`, known by a layer that only it has. The first match counts.
 # EfficientNet and ConvNeXt scale their pixels themselves.
@@ -63,9 +62,9 @@ def objection(classifier: Classifier) -> tuple[str, Pipeline] | None:
         return None
     if classifier.image_shape[-1] not in (None, 1, 3):
         return None
-    if preprocesses_inside(classifier.fed(_PIXELS)):
-        is_right = replace(classifier.pipeline, bgr=False) == _PIXELS
-        return None if is_right else ("scales 0-255 pixels itself", _PIXELS)
+    if preprocesses_inside(classifier.fed(PIXELS)):
+        is_right = replace(classifier.pipeline, bgr=False) == PIXELS
+        return None if is_right else ("scales 0-255 pixels itself", PIXELS)
     known = classifier.backbone()
     if not known or classifier.photo_shape[2] == 1:  # no ImageNet weights fit one channel
         return None

@@ -75,8 +75,8 @@ def file_digests(files: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
 def _usual_shape(files: list[Path], photo_side: int | None) -> tuple[int, ...]:
     """The commonest size, shrunk to `MAX_SIDE`; grey only if every file is."""
     shapes = [stored_shape(file) for file in files]
-    sizes, channels = Counter(shape[:2] for shape in shapes), max(shape[2] for shape in shapes)
-    size = sizes.most_common(1)[0][0]
+    size = Counter(shape[:2] for shape in shapes).most_common(1)[0][0]
+    channels = max(shape[2] for shape in shapes)
     if photo_side and max(size) > MAX_SIDE:
         return photo_side, photo_side, channels
     shrink = min(1, MAX_SIDE / max(size))

@@ -28,6 +28,11 @@ class Pipeline:
     bgr: bool = False
     preprocess: str | Callable[[Any], Any] | None = None
 
+    @property
+    def reverses(self) -> bool:
+        """Whether the channels end up reversed. "caffe" reverses them too, so the two cancel."""
+        return self.bgr != (self.preprocess == "caffe")
+
     def __call__(self, x: Any) -> Any:
         """For an array or a tensor with its channels last."""
         low, high = self.input_range
@@ -35,7 +40,7 @@ class Pipeline:
             x = x * (high - low) + low
         if self.mean:
             x = _standardised(x, self.mean, self.std)
-        if self.bgr != (self.preprocess == "caffe"):
+        if self.reverses:
             x = x[..., ::-1]
         if isinstance(self.preprocess, str):
             return _standardised(x, *PRESETS[self.preprocess])
@@ -48,7 +53,7 @@ class Pipeline:
         """The 0-1 pixels behind what the model takes. Not for a `preprocess` function."""
         black, white = self(np.array([[0], [1]], np.float32).repeat(x.shape[-1], axis=1))
         pixels = (x - black) / (white - black)
-        return pixels[..., ::-1] if self.bgr != (self.preprocess == "caffe") else pixels
+        return pixels[..., ::-1] if self.reverses else pixels
 
     def flags(self) -> str:
         """As they are typed."""
@@ -61,6 +66,10 @@ class Pipeline:
         else:
             scaling = f"--input-range {_typed(self.input_range)}"
         return scaling + " --bgr" * self.bgr
+
+
+PIXELS = Pipeline((0, 255))
+PRESET_PIPELINES = {name: replace(PIXELS, preprocess=name) for name in PRESETS}
 
 
 def declared(
@@ -81,7 +90,7 @@ def declared(
             raise InputError(f"unknown preprocess {preprocess!r}; use {', '.join(PRESETS)}")
         if given not in (None, (0, 255)):
             raise InputError(f"--preprocess {preprocess} sets the range; leave out --input-range")
-        return Pipeline((0, 255), preprocess=preprocess)
+        return PRESET_PIPELINES[preprocess]
     if not given:
         return None
     if not -np.inf < given[0] < given[1] < np.inf:
@@ -93,12 +102,12 @@ def declared(
 
 def usual_pipelines(images: np.ndarray) -> list[Pipeline]:
     """Those that most models are trained with, for data like these 0-1 images."""
-    usual = [Pipeline((0, 1)), Pipeline((0, 255)), Pipeline((0, 255), preprocess="tf")]
+    usual = [Pipeline((0, 1)), PIXELS, PRESET_PIPELINES["tf"]]
     mean, std = (tuple(f(images, axis=(0, 1, 2)).tolist()) for f in (np.mean, np.std))
     own = [Pipeline((0, 1), mean, std)] if min(std) > 0 else []
     if images.shape[-1] == 1:
         return usual + own
-    usual += [Pipeline((0, 255), preprocess=name) for name in ("caffe", "torch")] + own
+    usual += [PRESET_PIPELINES["caffe"], PRESET_PIPELINES["torch"], *own]
     return usual + [replace(pipeline, bgr=True) for pipeline in usual]
 
 
