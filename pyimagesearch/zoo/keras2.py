@@ -92,7 +92,8 @@ def _check(entry: dict, library: Any) -> None:
         entry.get("module") or "keras",
     )
     if name == "function":
-        is_known = module == "builtins" or module.startswith("keras")
+        is_known = module == "builtins" or _is_keras(module)
+        is_known &= entry.get("registered_name") in (None, name, config)  # its second choice
         parts = (library.activations, library.losses, library.metrics)
         if not is_known or config in ("get", "deserialize") or not _is_in(config, parts):
             raise has_code(f"the function {config!r:.40}")

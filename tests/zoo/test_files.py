@@ -100,6 +100,21 @@ def test_keras_2_files_run_no_code(keras2, old_model):
 
 
 @pytest.mark.parametrize(
+    "place", [{"module": "keras.utils", "registered_name": "get_file"}, {"module": "keras_other"}]
+)
+def test_a_keras_2_function_cannot_stand_for_another(keras2, place):
+    small(keras2).save("plain.keras")
+    with zipfile.ZipFile("plain.keras") as old, zipfile.ZipFile("edited.keras", "w") as new:
+        plan = json.loads(old.read("config.json"))
+        activation = {"class_name": "function", "config": "relu", **place}
+        plan["config"]["layers"][-1]["config"]["activation"] = activation
+        for name in old.namelist():
+            new.writestr(name, json.dumps(plan) if name == "config.json" else old.read(name))
+    with pytest.raises(InputError, match="has the function"):
+        load_classifier("edited.keras", (0, 1))
+
+
+@pytest.mark.parametrize(
     "effect",
     [
         lambda: tf.io.write_file("ran", "yes"),
