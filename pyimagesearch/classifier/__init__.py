@@ -13,7 +13,7 @@ import numpy as np
 from ..datasets.class_lists import as_names
 from ..errors import InputError, first_line
 from ..images import check_crop
-from ..images.arrays import is_channels_first, square_shape
+from ..images.arrays import is_channels_first, square_shape, with_channels_last
 from ..images.pipeline import PIXELS, Pipeline, declared
 from ..speed.imports import keras, tf
 from ..speed.traces import compiled, in_batches, traced
@@ -137,9 +137,7 @@ class Classifier:
         shape = self._input_shape or (None, None, None)
         if len(shape) == 1:
             return square_shape(shape[0] or 0) or (None, None, None)
-        if len(shape) == 2:
-            return (*shape, 1)
-        return (*shape[1:], shape[0]) if is_channels_first(shape) else shape
+        return (*shape, 1) if len(shape) == 2 else with_channels_last(shape)
 
     @property
     def takes_rows(self) -> bool:

@@ -11,7 +11,7 @@ import tensorflow as tf
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..images.arrays import is_channels_first
+from ..images.arrays import with_channels_last
 from .foreign import Foreign, Shape, only_output, outside_graph, what_it_takes
 from .gradients import SHARPNESS
 
@@ -21,9 +21,7 @@ _HEADS = {"softmax": tf.nn.softmax, "sigmoid": tf.nn.sigmoid}
 def from_pytorch(module: torch.nn.Module, shape: Shape | None) -> Foreign:
     """It gets (n, channels, height, width), in evaluation mode."""
     shape = shape or getattr(module, "pretrained_cfg", {}).get("input_size")  # as timm records it
-    if shape and is_channels_first(shape):
-        shape = (*shape[1:], shape[0])
-    shape, batch_size = what_it_takes(_Pass(module), shape)
+    shape, batch_size = what_it_takes(_Pass(module), shape and with_channels_last(shape))
     smoothed = partial(_step, module, smooth=True)
     return Foreign(partial(_step, module), shape, smoothed=smoothed, batch_size=batch_size)
 

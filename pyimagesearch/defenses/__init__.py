@@ -12,7 +12,6 @@ import numpy as np
 
 from ..budget import Budget
 from ..classifier import Classifier
-from ..datasets.splits import Reading
 from ..errors import InputError
 from ..files import PathLike
 from ..images.pipeline import Pipeline
@@ -20,7 +19,6 @@ from ..losses import check_classes
 from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
-from ..zoo.seen import Seen, seen_by
 from . import ibp, mixed, pgd
 from .checkpoints import History
 from .feeding import Feed, feed_for, of_length
@@ -57,7 +55,7 @@ def defend(
 
     If it would be left worse off, it gets its first weights back and `TrainingFailed` is raised.
 
-    data: `(images, labels)`, or a batched `tf.data.Dataset` of them.
+    data: `(images, labels)`, a batched `tf.data.Dataset` of them, or what `--data` takes.
     input_range: the model's black and white. For any other pipeline, pass a `Classifier`.
     epochs, recipe: in place of the defense's own.
     validation: the most robust epoch on these images is kept; by default a tenth of `data`.
@@ -78,10 +76,9 @@ def defend(
     if isinstance(model := classifier.model, Foreign):
         raise InputError("only a Keras 3 model can be trained")
     method, eps = DEFENSES[defense], Budget(eps).eps
-    recipe, earlier = recipe or method.recipe(eps), seen_by(model) or Seen()
+    recipe = recipe or method.recipe(eps)
 
-    reading = Reading(classifier.takes_rows, classifier.pipeline)
-    feed = feed_for(data, validation, earlier, recipe.batch_size, seed, reading)
+    feed = feed_for(classifier, data, validation, recipe.batch_size, seed)
     _check_fit(classifier, feed)
     if method.check:
         method.check(classifier, feed.validation.shape)

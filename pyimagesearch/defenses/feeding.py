@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..classifier import Classifier
 from ..datasets import tfdata
 from ..datasets.folders import file_digests
-from ..datasets.splits import Reading, Split, as_split, data_digest, digests_of
+from ..datasets.splits import Reading, Split, data_digest, digests_of
 from ..errors import InputError
+from ..robustness.data import data_for, split_for
 from ..speed.imports import tf
-from ..zoo.seen import Seen
+from ..zoo.seen import Seen, seen_by
 
 _VALIDATION_IMAGES = 2000
 _FEWEST_IMAGES = 20
@@ -30,17 +33,16 @@ class Feed:
     validation_is_unseen: bool = True  # if not, no epoch may be chosen by it
 
 
-def feed_for(
-    data: Any, validation: Any, earlier: Seen, size: int, seed: int, reading: Reading
-) -> Feed:
+def feed_for(classifier: Classifier, data: Any, validation: Any, size: int, seed: int) -> Feed:
     """Without `validation`, a tenth of `data` is kept back, if possible from what the model has
-    not been trained on `earlier`. `size` is that of a batch; a pipeline keeps its own."""
-    given = None
+    not been trained on. `size` is that of a batch; a pipeline keeps its own."""
+    reading = Reading(classifier.takes_rows, classifier.pipeline)
+    given, earlier = None, seen_by(classifier.model) or Seen()
     if isinstance(validation, tf.data.Dataset):
         pipeline = tfdata.standardised(validation, reading)
         given = tfdata.sample(pipeline, _VALIDATION_IMAGES)
     elif validation is not None:
-        given = as_split(validation, reading)
+        given = split_for(classifier, validation)
 
     if isinstance(data, tf.data.Dataset):
         feed = _from_pipeline(tfdata.standardised(data, reading), given, earlier)
@@ -49,7 +51,9 @@ def feed_for(
             digests = file_digests(files, feed.validation.shape)
             feed = replace(feed, seen=feed.seen.union(Seen(validated=digests)))
     else:
-        feed = _from_split(as_split(data, reading), given, earlier, size, seed)
+        if isinstance(data, str | os.PathLike):
+            data, _ = data_for(classifier, data).for_training()
+        feed = _from_split(split_for(classifier, data), given, earlier, size, seed)
 
     unseen = feed.validation.without(np.concatenate([feed.seen.trained, earlier.trained]))
     if given and not unseen:

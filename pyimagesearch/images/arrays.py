@@ -25,6 +25,10 @@ def is_channels_first(shape: tuple[int | None, ...]) -> bool:
     return len(shape) == 3 and shape[0] in (1, 3) and shape[2] not in (1, 3)
 
 
+def with_channels_last(shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    return (*shape[1:], shape[0]) if is_channels_first(shape) else shape
+
+
 def channels_last(images: np.ndarray, rows_as_stored: bool = False) -> tuple[np.ndarray, str]:
     """A view of shape (n, height, width, 1 or 3), and in words how the array was laid out.
 

@@ -1,7 +1,6 @@
 """Measuring how much of a classifier's accuracy survives attack."""
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ from tqdm import tqdm
 
 from ..budget import Budget
 from ..classifier import Classifier
-from ..datasets.splits import Reading, Split, as_split
+from ..datasets.splits import Split
 from ..errors import InputError
 from . import trust
 from .cascade import ATTACKS, Chunk
-from .data import as_model_sees, data_for
+from .data import data_for, split_for
 from .proofs import is_provable, proved
 from .report import Report, Result
 from .selection import rows_to_attack, sample_to_check
@@ -51,10 +50,7 @@ def evaluate(
     """
     if not isinstance(classifier, Classifier):
         raise InputError("give the model as Classifier(model, ...), which says how it is fed")
-    if isinstance(data, str | PathLike):
-        data = data_for(classifier, data).test
-    whole = as_split(data, Reading(classifier.takes_rows, classifier.pipeline))
-    whole, given = as_model_sees(classifier, whole), np.ravel(eps).tolist()
+    whole, given = split_for(classifier, data), np.ravel(eps).tolist()
     budgets = [Budget(value, norm) for value in sorted(set(given))]
     if not (source or classifier).has_gradients:
         attacks = attacks or ["square"]

@@ -1,6 +1,8 @@
 """Test data, read the way that a model needs it."""
 
+import os
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from ..classifier import USUAL_PHOTO, Classifier
 from ..classifier.inputs import is_ours
 from ..datasets import Dataset, load_data
 from ..datasets.names import class_finder, wordnet_id
-from ..datasets.splits import Split
+from ..datasets.splits import Reading, Split, as_split
 from ..errors import InputError
 from ..files import PathLike
 from ..images import fit
@@ -27,6 +29,14 @@ def data_for(classifier: Classifier, path: PathLike | None = None) -> Dataset:
         photo_side=USUAL_PHOTO[0],
         pipeline=classifier.pipeline,
     )
+
+
+def split_for(classifier: Classifier, data: Any) -> Split:
+    """From a path, `(images, labels)` or a `tf.data.Dataset`. Of a path, it is the test part."""
+    if isinstance(data, str | os.PathLike):
+        data = data_for(classifier, data).test
+    reading = Reading(classifier.takes_rows, classifier.pipeline)
+    return as_model_sees(classifier, as_split(data, reading))
 
 
 def as_model_sees(classifier: Classifier, split: Split) -> Split:
@@ -52,4 +62,4 @@ def as_model_sees(classifier: Classifier, split: Split) -> Split:
         fitted = [fit(image, classifier.photo_shape, crop=classifier.crop) for image in pixels]
         return np.stack(fitted) / np.float32(255)
 
-    return replace(split, read=read, shape=classifier.photo_shape)
+    return replace(split, read=read, shape=classifier.photo_shape, known_digests=None)

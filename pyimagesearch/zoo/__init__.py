@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..classifier import Classifier, UnknownRange
+from ..datasets.class_lists import as_names
 from ..errors import InputError, first_line
 from ..files import PathLike
 from ..speed.imports import keras
@@ -35,7 +36,8 @@ def load_classifier(
         return Classifier(loaded, **options)
     if options.keys() - {"names", "insist"}:
         raise InputError(f"{model} returns a Classifier, so declare its pipeline there")
-    vars(loaded).update(options)
+    loaded.names = as_names(options.get("names", loaded.names))
+    loaded.insist |= options.get("insist", False)
     return loaded
 
 

@@ -16,13 +16,13 @@ from ..errors import InputError, first_line
 from ..files import PathLike, atomic
 from ..speed.imports import keras
 from . import keras2
+from .loaders import OWN_LOADER
 from .seen import add_record, read_record, remember, seen_by
 
 file_of: weakref.WeakKeyDictionary[keras.Model, Path] = weakref.WeakKeyDictionary()
 
 _OTHER_LIBRARIES = (".pt", ".pth", ".ckpt", ".bin", ".pkl", ".onnx", ".tflite")
 _LAYER_KEYS = {"trainable", "layers", "batch_shape"}
-_OWN_LOADER = "load it in a function of your own, and pass that as --model FILE.py:FUNCTION"
 
 
 def load_model(path: PathLike) -> Any:
@@ -37,7 +37,7 @@ def load_model(path: PathLike) -> Any:
         raise InputError(f"{path} {error}") from error
     except Exception as error:  # a damaged file can raise nearly anything
         if file.suffix in _OTHER_LIBRARIES:
-            raise InputError(f"{path} is no Keras model; {_OWN_LOADER}") from error
+            raise InputError(f"{path} is no Keras model; {OWN_LOADER}") from error
         if any(sign in str(error) for sign in ("Lambda", "Could not locate", "Unknown layer")):
             raise InputError(f"{path} {keras2.has_code('a Lambda or custom layer')}") from error
         raise InputError(
@@ -73,7 +73,7 @@ def _from_hdf5(file: Path) -> Any:
 
     with h5py.File(file) as stored, tempfile.TemporaryDirectory() as folder:
         if "model_config" not in stored.attrs:
-            raise InputError(f"holds weights, but no model; save the whole model, or {_OWN_LOADER}")
+            raise InputError(f"holds weights, but no model; save the whole model, or {OWN_LOADER}")
         plan = json.loads(stored.attrs["model_config"])
         is_keras2 = not str(stored.attrs.get("keras_version", "")).startswith("3.")
         if is_keras2 and not keras2.is_plain(plan):

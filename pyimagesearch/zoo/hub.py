@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from ..errors import InputError
 from ..files import PathLike
+from .loaders import OWN_LOADER
 
 FILE = "model.safetensors"
 
@@ -73,10 +74,7 @@ def _fault(file: Path, pin: Pin, cached: bool) -> str:
         return f"is damaged; delete it so that it is fetched again, or {pin.remedy}"
     try:
         with safetensors.safe_open(file, "numpy"):
-            return (
-                f"holds other weights than {pin.repository}; load them into their network in a "
-                "function of your own, and pass that as --model FILE.py:FUNCTION"
-            )
+            return f"holds other weights than {pin.repository}; {OWN_LOADER}"
     except safetensors.SafetensorError:
         return f"is cut short, or is no .safetensors file; {pin.remedy}"
 

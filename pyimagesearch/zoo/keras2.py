@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .loaders import OWN_LOADER
 
 # Layers that mean the same in Keras 3, which opens such a model itself.
 _PLAIN = {
@@ -43,10 +44,7 @@ _ARITHMETIC = re.compile(
 
 
 def has_code(part: str) -> InputError:
-    return InputError(
-        f"has {part}, and code is not run from a file; load the model in a function of your own, "
-        "and pass that as --model FILE.py:FUNCTION"
-    )
+    return InputError(f"has {part}, and code is not run from a file; {OWN_LOADER}")
 
 
 def entries(plan: Any) -> Iterator[dict]:

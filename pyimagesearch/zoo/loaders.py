@@ -11,6 +11,8 @@ from typing import Any
 from ..errors import InputError, first_line
 from ..files import PathLike
 
+OWN_LOADER = "load it in a function of your own, and pass that as --model FILE.py:FUNCTION"
+
 
 def named_file(model: PathLike) -> Path:
     """The file that `--model` names, without any function."""

@@ -10,6 +10,7 @@ from tensorflow.python.framework import convert_to_constants, op_def_registry
 
 from ..classifier.foreign import Foreign
 from ..errors import InputError
+from .loaders import OWN_LOADER
 
 # An operation reaches outside through state, or through a name that it gets as a string. The first
 # list has state or strings and is harmless; the second has neither and is not.
@@ -33,7 +34,7 @@ def check_operation(name: str) -> None:
     ):
         raise InputError(
             f"has the operation {name:.40}, which could reach files, code or the network; if you "
-            "trust it, load it in a function of your own, and pass that as --model FILE.py:FUNCTION"
+            f"trust it, {OWN_LOADER}"
         )
 
 
@@ -81,7 +82,7 @@ def _operations_that_can_run(stored: Any) -> Iterator[str]:
     """Those of the model's functions. The ones that once saved its weights are never called."""
     objects = stored.object_graph_def
     if not objects.nodes:
-        raise InputError("is from TensorFlow 1; load it in a function, as --model FILE.py:FUNCTION")
+        raise InputError(f"is from TensorFlow 1; {OWN_LOADER}")
     functions = {f.signature.name: f for f in stored.graph_def.library.function}
     waiting = [*objects.concrete_functions]
     for node in objects.nodes:

@@ -8,6 +8,7 @@ from helpers import write_class_folders
 from keras import layers
 
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.datasets.splits import from_arrays
 from pyimagesearch.defenses import defend
 from pyimagesearch.errors import InputError
 from pyimagesearch.evaluate import main
@@ -107,6 +108,18 @@ def test_files_that_keras_resized_are_known_in_their_folder(refused, numbered, w
     model.save("mine.keras")
     flags = ("--model", "mine.keras", "--input-range", 0, 1, "--data", "data")
     assert "trained on all 600" in refused(main, *flags)
+
+
+def test_cropped_images_are_known_again(numbered):
+    large = numbered[0].repeat(2, 1).repeat(2, 2), numbered[1]
+    write_class_folders("data", *large, "0123456789")
+    for data in (from_arrays(*large).with_digests(), "data"):
+        defend(cropping := Classifier(linear(), (0, 1), crop=0.9), data, **QUIET)
+        if data == "data":  # of undivided folders, a fifth is kept for testing
+            assert evaluate(cropping, data, attacks=["fgsm"]).seen_in_training == 480
+        else:
+            with pytest.raises(InputError, match="trained on all 600"):
+                evaluate(cropping, large)
 
 
 def test_a_training_part_is_refused_for_a_model_that_may_have_seen_more(numbered, mnist):

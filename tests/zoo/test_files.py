@@ -1,6 +1,7 @@
 """Model files of every kind, and loaders."""
 
 import json
+import runpy
 import shutil
 import sys
 import zipfile
@@ -159,6 +160,12 @@ def only_scores():
     return lambda x: [inner(x.copy()).numpy()]
 def broken(): return 1 / 0
 def forgetful(): model()
+def predicting():
+    inner = model()
+    return lambda x: inner.predict(x, verbose=0)
+class Halve(keras.Layer):
+    def call(self, x): return x / 2
+def custom(): return keras.saving.load_model("custom.keras", {"Halve": Halve})
 """
 
 
@@ -177,6 +184,21 @@ def test_loaders(run, loaders):
     blind = figures("only_scores")
     assert [*blind] == ["square"]
     assert blind["square"] < 0.1
+
+
+def test_a_custom_layer_and_predict(run, refused, loaders):
+    own = runpy.run_path("mine.py")
+    keras.Sequential([keras.Input((28, 28, 1)), own["Halve"](), own["model"]()]).save(
+        "custom.keras"
+    )
+
+    def scores(model, white):
+        flags = ("--model", model, "--input-range", 0, white, "--json", "p.json")
+        assert run(predict_normal.main, "-i", PIG, *flags)[0] == 0
+        return [entry["confidence"] for entry in read_json("p.json")[0]["predictions"]]
+
+    assert "FILE.py:FUNCTION" in refused(predict_normal.main, "-i", PIG, "--model", "custom.keras")
+    assert scores("mine.py:custom", 2) == pytest.approx(scores("mine.py:predicting", 1), abs=1e-5)
 
 
 def test_what_loaders_cannot_do(refused, loaders):
