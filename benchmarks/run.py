@@ -1,6 +1,6 @@
 """Install the peers apart from the project, then run each comparison side by side.
 
-python benchmarks/run.py [photos] [resnet] [training] [evaluation] [models] [digits] [tricks]
+python benchmarks/run.py [SUITE ...]
 """
 
 import argparse
@@ -9,9 +9,14 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SUITES = ("photos", "resnet", "training", "evaluation", "models", "digits", "tricks")
+SUITES = ("photos", "resnet", "training", "evaluation", "smallest", "models", "digits", "tricks")
 # These ask for torchvision, which nothing measured here uses.
-WITHOUT_DEPENDENCIES = ("pyautoattack==0.2.0", "torchattacks==3.5.1", "timm==1.1.0")
+WITHOUT_DEPENDENCIES = (
+    "pyautoattack==0.2.0",
+    "torchattacks==3.5.1",
+    "timm==1.1.0",
+    "adv-lib==0.2.8",
+)
 
 
 def main() -> None:

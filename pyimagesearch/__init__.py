@@ -2,3 +2,5 @@
 
 The tutorials are `adversary`, `resnet`, `simplecnn`, `fgsm`, `datagen` and `utils`.
 """
+
+__version__ = "0.2.0.dev0"

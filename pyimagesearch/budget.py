@@ -10,9 +10,14 @@ from .errors import InputError
 NORMS = ("linf", "l2")
 
 
-def describe(eps: float) -> str:
-    """Both spellings of an eps: `0.1 (25.5/255)`."""
-    return f"{eps:.4g} ({eps * 255:.4g}/255)"
+def describe(eps: float, norm: str = "linf") -> str:
+    """Both spellings of an eps: `0.1 (25.5/255)`. An L2 length is no number of levels."""
+    return f"{eps:.4g} ({eps * 255:.4g}/255)" if norm == "linf" else f"{eps:.4g}"
+
+
+def is_within(distance: Any, eps: float) -> Any:
+    """Up to float32 rounding."""
+    return distance <= eps * (1 + 1e-5) + 1e-7
 
 
 def whole_levels(eps: float) -> int:
@@ -37,14 +42,19 @@ def _linf_project(clean: Any, x: Any, eps: Any, ops: Any = np) -> Any:
     return ops.clip(clean + ops.clip(x - clean, -eps, eps), 0.0, 1.0)
 
 
-def _length(vectors: np.ndarray) -> np.ndarray:
+def length(vectors: np.ndarray) -> np.ndarray:
     flat = vectors.reshape(len(vectors), -1)
     return np.sqrt(np.einsum("ij,ij->i", flat, flat))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Each image scaled to L2 length 1. Zero stays zero."""
-    return vectors / per_image(np.maximum(_length(vectors), 1e-30), vectors)
+    return vectors / per_image(np.maximum(length(vectors), 1e-30), vectors)
+
+
+def usable(x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The gradient, less the pixels that it would push past black or white."""
+    return gradient * ((x < 1) & (gradient > 0) | (x > 0) & (gradient < 0))
 
 
 @dataclass(frozen=True)
@@ -64,21 +74,27 @@ class Budget:
                 f"for {self.eps:g} levels write {self.eps:g}/255"
             )
 
+    def widest(self, values: int) -> float:
+        """The distance from black to white, for an image of this many values."""
+        return 1 if self.norm == "linf" else values**0.5
+
     def distance(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
         change = (x - clean).reshape(len(x), -1)
-        return np.abs(change).max(axis=1) if self.norm == "linf" else _length(change)
+        return np.abs(change).max(axis=1) if self.norm == "linf" else length(change)
 
     def allows(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Which images are inside the ball and the pixel range, up to float32 rounding."""
+        """Which images are inside the ball and the pixel range."""
         in_range = ((x >= 0) & (x <= 1)).reshape(len(x), -1).all(axis=1)
-        return in_range & (self.distance(clean, x) <= self.eps * (1 + 1e-5) + 1e-7)
+        return in_range & is_within(self.distance(clean, x), self.eps)
 
-    def project(self, clean: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def project(self, clean: np.ndarray, x: np.ndarray, eps: Any = None) -> np.ndarray:
+        """An `eps` of shape (n, 1, ...) gives each image a ball of its own."""
+        eps = self.eps if eps is None else eps
         if self.norm == "linf":
-            return _linf_project(clean, x, self.eps)
+            return _linf_project(clean, x, eps)
         change = x.clip(0, 1) - clean  # clipping first spends no budget outside the range
-        shrink = np.minimum(1, self.eps / np.maximum(_length(change), 1e-12))
-        return (clean + change * per_image(shrink, x)).clip(0, 1)
+        shrink = np.minimum(1, eps / per_image(np.maximum(length(change), 1e-12), x))
+        return (clean + change * shrink).clip(0, 1)
 
     def step(
         self, clean: np.ndarray, x: np.ndarray, gradient: np.ndarray, size: float | np.ndarray
@@ -86,8 +102,7 @@ class Budget:
         """Move `size` in the steepest direction under this norm, then project."""
         if self.norm == "linf":
             return linf_step(clean, x, gradient, size, self.eps)
-        can_move = np.where(gradient > 0, x < 1, x > 0)
-        return self.project(clean, x + size * unit(gradient * can_move))
+        return self.project(clean, x + size * unit(usable(x, gradient)))
 
     def sample(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random starting point."""

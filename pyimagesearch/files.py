@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one under its final name."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -68,6 +69,11 @@ def _cannot_write(path: PathLike, error: OSError) -> InputError:
 def normal_form(name: str) -> str:
     """macOS stores the accents of folder names apart from their letters; editors do not."""
     return unicodedata.normalize("NFC", name)
+
+
+def sha256(path: PathLike) -> str:
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def write_json(path: PathLike, content: object) -> None:

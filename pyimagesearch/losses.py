@@ -33,9 +33,14 @@ def margin(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tenso
     return tf.where(no_answer, 1.0, gap)
 
 
+def rival_gap(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """The logit of the target, or else of the likeliest wrong class, minus the label's."""
+    return own(logits, or_runner_up(targets, logits, labels)) - own(logits, labels)
+
+
 def dlr(logits: tf.Tensor, labels: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """Difference of logits ratio (Croce and Hein, 2020), which ignores the scale of the logits."""
-    gap = own(logits, or_runner_up(targets, logits, labels)) - own(logits, labels)
+    gap = rival_gap(logits, labels, targets)
     if logits.shape[1] < DLR_CLASSES:
         return gap
     top = tf.math.top_k(logits, DLR_CLASSES).values

@@ -9,8 +9,11 @@ import numpy as np
 from keras import layers
 from PIL import Image
 
+from pyimagesearch.classifier import Classifier
+
 ROOT = Path(__file__).parents[1]
 PIG = ROOT / "pig.jpg"
+DUAL = {"linf": 1, "l2": 2}
 
 
 def environment(**variables):
@@ -36,6 +39,20 @@ def linear_model(kernel, bias, shape):
     model = keras.Sequential([keras.Input(shape), layers.Flatten(), layers.Dense(len(bias))])
     model.set_weights([kernel, bias])
     return model
+
+
+def linear_problem(classes, norm):
+    """Mid-grey images, their labels, and each one's exact distance to another class."""
+    rng = np.random.default_rng(classes)
+    kernel = rng.normal(size=(16, classes)).astype("float32")
+    images = rng.uniform(0.4, 0.6, (100, 4, 4, 1)).astype("float32")
+    logits = (images.reshape(-1, 16) - 0.5) @ kernel
+    labels = logits.argmax(axis=1)
+    gaps = logits.max(axis=1, keepdims=True) - logits
+    slopes = np.linalg.norm(kernel.T[labels, None] - kernel.T, DUAL[norm], axis=2)
+    distances = np.where(slopes > 0, gaps / (slopes + 1e-30), np.inf).min(axis=1)
+    model = linear_model(kernel, -0.5 * kernel.sum(axis=0), (4, 4, 1))
+    return Classifier(model, (0, 1)), images, labels, distances
 
 
 def write_class_folders(root, images, labels, names):

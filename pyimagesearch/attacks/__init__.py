@@ -10,7 +10,8 @@ seed: for the random starts.
 
 from .apgd import apgd
 from .loop import Found
+from .min_norm import min_norm
 from .pgd import fgsm, pgd
 from .square import square
 
-__all__ = ["Found", "apgd", "fgsm", "pgd", "square"]
+__all__ = ["Found", "apgd", "fgsm", "min_norm", "pgd", "square"]

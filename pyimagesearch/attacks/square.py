@@ -19,7 +19,7 @@ def square(
     classifier: Classifier,
     images: ArrayLike,
     labels: ArrayLike,
-    eps: float,
+    eps: float | np.ndarray,
     *,
     norm: str = "linf",
     targets: ArrayLike | None = None,
@@ -30,17 +30,18 @@ def square(
     """Repaint a random square of the change, keep it if the margin improves, and shrink it.
 
     It may call the model `queries` times an image. The search begins from vertical stripes,
-    or refines `start` with small squares. A small batch tries
-    several squares on each image at once and keeps the best.
+    or refines `start` with small squares. A small batch tries several squares on each image at
+    once and keeps the best. `eps` may have a value for each image.
 
     Andriushchenko et al., "Square Attack: a Query-efficient Black-box Adversarial Attack via
     Random Search" (2020), https://arxiv.org/abs/1912.00049. The L2 move is simpler than theirs.
     """
-    budget, rng = Budget(eps, norm), np.random.default_rng(seed)
+    budget, rng = Budget(np.max(eps), norm), np.random.default_rng(seed)
     state = goal(images, labels, targets)
     if state["clean"].ndim != 4:
         raise InputError("Square needs images of shape (n, height, width, channels)")
     count, height, width, channels = state["clean"].shape
+    state["eps"] = radii = per_image(np.full(count, eps, np.float32), state["clean"])
     tries = int(np.clip(_BUSY_BATCH // count, 1, np.clip(queries // _FEWEST_STEPS, 1, _MOST_TRIES)))
     steps = queries // tries
     widest = _FIRST_AREA if start is None else _REFINING_AREA
@@ -52,8 +53,8 @@ def square(
     def step(state: State, index: int) -> State:
         area = min(widest, _FIRST_AREA / (1 + _SHRINKAGE * index / steps))
         side = int(np.clip(round((area * height * width) ** 0.5), 1, min(height, width)))
-        clean, x = (np.concatenate([state[name]] * tries) for name in ("clean", "x"))
-        _repaint(budget, clean, x, side, rng)
+        clean, x, eps = (np.concatenate([state[name]] * tries) for name in ("clean", "x", "eps"))
+        _repaint(budget, clean, x, eps, side, rng)
         margins = measure(x, state, tries).reshape(tries, -1)
         winners = margins.argmax(axis=0) * margins.shape[1] + np.arange(margins.shape[1])
         better = margins.max(axis=0) > state["margin"]
@@ -62,14 +63,19 @@ def square(
 
     if start is None:
         stripes = _signs(rng, (count, 1, width, channels)) * np.ones_like(state["clean"])
-        start = state["clean"] + budget.eps * (stripes if norm == "linf" else unit(stripes))
-    state["x"] = budget.project(state["clean"], np.asarray(start, np.float32))
+        start = state["clean"] + radii * (stripes if norm == "linf" else unit(stripes))
+    state["x"] = budget.project(state["clean"], np.asarray(start, np.float32), radii)
     state["margin"] = measure(state["x"], state, 1)
     return search(state, lambda _: {}, step, steps)  # a step measures its own proposals
 
 
 def _repaint(
-    budget: Budget, clean: np.ndarray, x: np.ndarray, side: int, rng: np.random.Generator
+    budget: Budget,
+    clean: np.ndarray,
+    x: np.ndarray,
+    eps: np.ndarray,
+    side: int,
+    rng: np.random.Generator,
 ) -> None:
     """Change one random square in each image of `x`, in place."""
     count, height, width, channels = x.shape
@@ -78,14 +84,14 @@ def _repaint(
     window = (np.arange(count)[:, None, None], rows, columns)  # picks (count, side, side, channels)
     signs = _signs(rng, (count, 1, 1, channels))
     if budget.norm == "linf":
-        paint, opposite = ((clean[window] + s * budget.eps).clip(0, 1) for s in (signs, -signs))
+        paint, opposite = ((clean[window] + s * eps).clip(0, 1) for s in (signs, -signs))
         no_change = (np.abs(paint - x[window]) < 1e-6).all(axis=(1, 2, 3))
         x[window] = np.where(per_image(no_change, x), opposite, paint)
     else:  # add a bump, which the projection pays for out of the rest of the image
         profile = np.hanning(side + 2)[1:-1].astype(np.float32)
         bump = unit(signs * np.outer(profile, profile)[..., None])
-        x[window] += budget.eps * min(1, 0.1 + 1.5 * side / min(height, width)) * bump
-        x[:] = budget.project(clean, x)
+        x[window] += eps * min(1, 0.1 + 1.5 * side / min(height, width)) * bump
+        x[:] = budget.project(clean, x, eps)
 
 
 def _signs(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

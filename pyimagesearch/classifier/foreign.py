@@ -34,6 +34,7 @@ class Foreign(keras.Model):
 
     smoothed: stands in for it where the gradient is to round each ReLU off.
     batch_size: 1 where it takes no other.
+    get_weights: lists them as arrays, where they can be known.
     """
 
     def __init__(
@@ -45,11 +46,12 @@ class Foreign(keras.Model):
         smoothed: Function | None = None,
         has_gradients: bool = True,
         batch_size: int | None = None,
+        get_weights: Callable[[], list[np.ndarray]] = list,
     ) -> None:
         super().__init__(dtype="float32")
         self.function, self.smoothed, self.has_gradients = function, smoothed, has_gradients
         self.inputs = [keras.Input(shape, dtype=dtype)] if shape else None
-        self.batch_size, self.built = batch_size, True
+        self.batch_size, self.get_weights, self.built = batch_size, get_weights, True
 
     def __call__(self, x: tf.Tensor, training: bool = False) -> Any:
         return self.function(x)
@@ -63,7 +65,8 @@ def as_keras(model: Any, shape: Shape | None) -> keras.Model:
         return from_pytorch(model, shape)
     if (keras2 := sys.modules.get("tf_keras")) and isinstance(model, keras2.Model):
         dtype = model.inputs[0].dtype.name if model.inputs else "float32"
-        return Foreign(lambda x: model(x, training=False), declared_shape(model), dtype)
+        run = partial(model, training=False)
+        return Foreign(run, declared_shape(model), dtype, get_weights=model.get_weights)
     if not callable(model) or inspect.isclass(model):
         raise InputError(
             f"a {type(model).__name__} is not a model; give a Keras model, a PyTorch module, or a "

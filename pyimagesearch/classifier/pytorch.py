@@ -22,8 +22,13 @@ def from_pytorch(module: torch.nn.Module, shape: Shape | None) -> Foreign:
     """It gets (n, channels, height, width), in evaluation mode."""
     shape = shape or getattr(module, "pretrained_cfg", {}).get("input_size")  # as timm records it
     shape, batch_size = what_it_takes(_Pass(module), shape and with_channels_last(shape))
-    smoothed = partial(_step, module, smooth=True)
-    return Foreign(partial(_step, module), shape, smoothed=smoothed, batch_size=batch_size)
+    return Foreign(
+        partial(_step, module),
+        shape,
+        smoothed=partial(_step, module, smooth=True),
+        batch_size=batch_size,
+        get_weights=lambda: [x.detach().float().cpu().numpy() for x in module.parameters()],
+    )
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,20 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
 from ..files import PathLike, atomic
 from ..images import fit
 from ..photo import Adversary
+from ..robustness.report import Report
+from .wording import amount, in_levels
 
 Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is right
+_SHOWN = 0.98  # of the broken images, so that a few far ones do not squeeze the curve
 
 
 @contextmanager
-def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
+def _canvas(width: float, height: float, kind: str, picture: io.BytesIO) -> Iterator[Figure]:
     # Class names stay text even with a "$" in them, and a missing glyph is not worth a warning.
     with (
         matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}),
@@ -28,10 +31,16 @@ def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
     ):
         figure = Figure((width, height), dpi=100, layout="constrained")
         yield figure
-        picture = io.BytesIO()  # Matplotlib's writers do not all survive a full disk
-        figure.savefig(picture, format=Path(path).suffix[1:].lower(), bbox_inches="tight")
-        with atomic(path) as draft:
-            draft.write_bytes(picture.getvalue())
+        figure.savefig(picture, format=kind, bbox_inches="tight")
+
+
+@contextmanager
+def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
+    picture = io.BytesIO()  # Matplotlib's writers do not all survive a full disk
+    with _canvas(width, height, Path(path).suffix[1:].lower(), picture) as figure:
+        yield figure
+    with atomic(path) as draft:
+        draft.write_bytes(picture.getvalue())
 
 
 def _show(
@@ -110,22 +119,55 @@ def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, 
             bottom.legend()
 
 
-def draw_robustness(
-    path: PathLike,
-    curves: Mapping[str, Mapping[float, float]],
-    norm: str,
-    samples: Mapping[str, Sequence[Captioned]],
-) -> None:
-    """Accuracy against eps, above some images and their adversaries."""
-    with _figure(path, 9, 4 + 1.3 * len(samples)) as figure:
-        heights = [4, 1.3 * len(samples) + 1e-3]
+def draw_robustness(path: PathLike, report: Report) -> None:
+    """Accuracy against eps, above the weakest images and their adversaries."""
+    cells: dict[str, list[Captioned]] = {"clean": [], "attacked": []}
+    for example in report.weakest:
+        became = report.name_of(report.per_image[example.position].became)
+        cells["clean"].append((example.clean, report.name_of(example.label), True))
+        cells["attacked"].append((example.adversary, became, False))
+    heights = [4, 2.6 if report.weakest else 1e-3]
+    with _figure(path, 9, sum(heights)) as figure:
         parts = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
-        axes = parts[0].subplots()
-        for (label, curve), style in zip(curves.items(), ("o-", "x--"), strict=False):
-            axes.plot(*zip(*sorted(curve.items()), strict=True), style, label=label, clip_on=False)
-        axes.set(xlabel=f"eps ({norm})", ylabel="accuracy", ylim=(0, 1), xlim=(0, None))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(alpha=0.3)
-        axes.legend()
-        if samples:
-            _fill_grid(parts[1], samples)
+        _plot_curve(parts[0].subplots(), report)
+        if report.weakest:
+            _fill_grid(parts[1], cells)
+
+
+def curve_as_svg(report: Report) -> bytes:
+    with _canvas(5.2, 3.2, "svg", picture := io.BytesIO()) as figure:
+        _plot_curve(figure.subplots(), report)
+    return picture.getvalue()
+
+
+def _plot_curve(axes: Axes, report: Report) -> None:
+    """Only the smallest changes give a line. Between two eps, nothing was measured."""
+    eps = [result.eps for result in report.results]
+    right = max(eps, default=0)
+    if (distances := report.distances) is not None:
+        broken = distances[np.isfinite(distances)]
+        right = max(right, np.quantile(broken, _SHOWN) if len(broken) else 1)
+        lines = (distances, "C0-", "under attack"), (report.proved_distances, "C2--", "proved")
+        for limits, style, label in lines:
+            if limits is not None:
+                steps = np.union1d(limits[np.isfinite(limits)], [0, 2 * right])
+                left = 1 - np.searchsorted(np.sort(limits), steps, "right") / len(limits)
+                axes.plot(steps, left, style, drawstyle="steps-post", label=label)
+    if eps:
+        robust = np.array([result.robust_accuracy for result in report.results])
+        reach = np.abs(np.array([result.interval for result in report.results]).T - robust)
+        label = "under attack, 95% interval"
+        axes.errorbar(eps, robust, reach, fmt="oC0", capsize=3, label=label, clip_on=False)
+    if any(proved := [result.proved_accuracy for result in report.results]):
+        axes.plot(eps, np.array(proved), "xC2", label="proved", clip_on=False)
+    axes.plot(0, report.clean_accuracy, "ks", label="clean", clip_on=False)
+
+    norm = "length of the change (L2)" if report.norm == "l2" else "largest change of a pixel"
+    axes.set(xlabel=f"eps: {norm}", ylabel="accuracy", ylim=(0, 1), xlim=(0, 1.1 * right or 0.01))
+    if in_levels(report):
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, 255 * axes.get_xlim()[1])
+        axes.xaxis.set_major_locator(FixedLocator(np.divide(ticks, 255).tolist()))
+        axes.xaxis.set_major_formatter(lambda x, _: amount(report, x))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    axes.legend()

@@ -79,6 +79,15 @@ def fraction(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number like 0.1 or 2/255") from None
 
 
+def share(text: str) -> float:
+    """An argument such as `90%`, `90` or `0.9`. A bare 1 is all of it."""
+    value = fraction(text.removesuffix("%"))
+    value /= 100 if text.endswith("%") or value > 1 else 1
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share like 90% or 0.9")
+    return value
+
+
 def whole_number(lowest: int, highest: int = 2**31 - 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or not lowest <= int(text) <= highest:

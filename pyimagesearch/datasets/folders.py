@@ -95,7 +95,7 @@ def _lazy_split(
 
     # An image that a model was trained on is recorded as it is when stretched.
     whole = _lazy_split(labels, shape, decoding._replace(crop=None), all_files) if crop else None
-    return Split(read, np.array([*labels.values()]), shape, uncropped=whole)
+    return Split(read, np.array([*labels.values()]), shape, uncropped=whole, files=np.array(files))
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Split:
     for_training_only: bool = False  # by its name
     known_digests: np.ndarray | None = field(default=None, repr=False)
     uncropped: "Split | None" = field(default=None, repr=False)  # whose digests stand for ours
+    files: np.ndarray | None = field(default=None, repr=False)  # (n,) paths, for class folders
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -44,6 +45,7 @@ class Split:
             labels=self.labels[positions],
             known_digests=None if self.known_digests is None else self.known_digests[positions],
             uncropped=self.uncropped and self.uncropped.select(positions),
+            files=None if self.files is None else self.files[positions],
         )
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,32 +4,37 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ..budget import Budget
 from ..classifier import Classifier
+from ..datasets.names import readable
 from ..datasets.splits import Split
 from ..errors import InputError
 from . import trust
-from .cascade import ATTACKS, Chunk
+from .baseline import check_images, check_settings, compare, read_baseline
+from .cascade import ATTACKS
 from .data import data_for, split_for
-from .proofs import is_provable, proved
-from .report import Report, Result
+from .findings import Plan, attack_all, images_of, results_of
+from .proofs import is_provable
+from .provenance import describe_run, image_ids
+from .report import Report
 from .selection import rows_to_attack, sample_to_check
 
 __all__ = ["check", "data_for", "evaluate"]
 
-_SAMPLES = 8  # examples for a picture
+EPS = 0.1
 
 
 def evaluate(
     classifier: Classifier,
     data: Any,
-    eps: float | Sequence[float] = 0.1,
+    eps: float | Sequence[float] | None = None,
     *,
     norm: str = "linf",
+    smallest: bool = False,
     attacks: Sequence[str] | None = None,
     source: Classifier | None = None,
+    baseline: Any = None,
     limit: int | None = None,
     keep_adversarial: bool = False,
     checks: bool = True,
@@ -37,12 +42,14 @@ def evaluate(
     progress: bool = False,
     seed: int = 0,
 ) -> Report:
-    """The share of `data` that is classified rightly under every attack.
+    """The share of `data` that is classified rightly under every attack, and what became of each.
 
     data: `(images, labels)`, a batched `tf.data.Dataset` of them, or what `--data` takes.
-    eps, norm: the largest change, or several, measured in "linf" or "l2".
+    eps, norm: the largest change, or several, measured in "linf" or "l2". By default 0.1.
+    smallest: find each image's smallest breaking change. It needs no eps, and has no default.
     attacks: names from `cascade.ATTACKS`; by default all that the model allows.
     source: make the examples on this model instead.
+    baseline: an earlier `Report` on the same data, or its JSON file, to compare with.
     limit, seed: use a fair sample of this many images; the seed also draws the random starts.
     keep_adversarial: put an example for every image in the report.
     checks: leave out images seen in training, and raise InputError where the figure would be wrong.
@@ -50,68 +57,67 @@ def evaluate(
     """
     if not isinstance(classifier, Classifier):
         raise InputError("give the model as Classifier(model, ...), which says how it is fed")
-    whole, given = split_for(classifier, data), np.ravel(eps).tolist()
-    budgets = [Budget(value, norm) for value in sorted(set(given))]
+    given = check_request(eps, norm, smallest, attacks, transfer=source is not None)
     if not (source or classifier).has_gradients:
         attacks = attacks or ["square"]
     names = _attack_names(attacks, transfer=source is not None)
-    if not budgets:
-        raise InputError("give at least one eps")
-    warnings: list[str] = []
+    if earlier := baseline and read_baseline(baseline):
+        check_settings(earlier, norm, given, smallest)
+
+    whole, warnings = split_for(classifier, data), list[str]()
     if checks:
-        chosen, passed_over = rows_to_attack(classifier, whole, limit, seed, warnings)
+        rows, passed_over = rows_to_attack(classifier, whole, limit, seed, warnings)
         warnings += check(classifier, whole, source, names)
     else:
-        chosen, passed_over = whole.first_rows(limit or len(whole), seed), 0
-    split = whole.select(chosen)
-    provable = proofs and norm == "linf" and is_provable(classifier, split.shape)
+        rows, passed_over = whole.first_rows(limit or len(whole), seed), 0
+    split = whole.select(rows)
+    ids = image_ids(split)
+    if earlier:
+        check_images(earlier, ids, split.labels)
 
-    rng = np.random.default_rng(seed)
-    left = np.zeros((len(budgets), len(names)))  # images standing after each attack
-    robust, certain = np.zeros((2, len(budgets), len(split)), bool)
-    correct = done = 0
-    adversarial = np.empty((len(split), *split.shape), np.float32) if keep_adversarial else None
-    samples: dict[int, np.ndarray] = {}
-    work = len(split) * len(budgets) * sum(ATTACKS[name].cost for name in names)
-    layout = "{l_bar}{bar}| {elapsed} so far, about {remaining} left"
-    hidden = not progress or None  # None: hidden unless on a terminal
+    proofs = proofs and (norm == "linf" or smallest) and is_provable(classifier, split.shape)
+    plan = Plan(given, norm, names, smallest, proofs)
+    examples = np.empty((len(split), *split.shape), np.float32) if keep_adversarial else None
+    findings, weakest = attack_all(
+        classifier, source or classifier, split, plan, seed, examples, progress
+    )
+    results = results_of(findings, split.labels, plan)
+    report = Report(
+        norm=norm,
+        results=results,
+        per_image=images_of(findings, split, rows, ids, results),
+        names=tuple(map(readable, classifier.names or split.names)),
+        smallest=smallest,
+        warnings=warnings + [text for result in results for text in trust.check_square(result)],
+        run=describe_run(classifier, source, split, ids, plan.all_attacks, seed),
+        seen_in_training=passed_over,
+        weakest=weakest,
+        adversarial=examples,
+    )
+    if smallest and names != ["square"]:
+        report.warnings += trust.check_smallest(findings.found_by)
+    if earlier:
+        report.comparisons, doubts = compare(earlier, read_baseline(report))
+        report.warnings += doubts
+    return report
 
-    with tqdm(total=work, bar_format=layout, smoothing=0, disable=hidden, leave=False) as bar:
-        for images, labels in split.chunks():
-            chunk = Chunk(classifier, source or classifier, images, labels, rng)
-            rows = slice(done, done := done + len(labels))
-            correct += chunk.standing.sum()
-            for level, budget in enumerate(budgets):  # rising, so what is broken stays broken
-                chunk.budget = budget
-                if provable:
-                    chunk.proved = chunk.standing & proved(classifier, images, labels, budget.eps)
-                for stage, name in enumerate(names):
-                    bar.set_description(f"eps {budget.eps:.3g}, {name}")
-                    if budget.eps:
-                        ATTACKS[name].run(chunk)
-                    left[level, stage] += chunk.standing.sum()
-                    bar.update(len(labels) * ATTACKS[name].cost)
-                robust[level, rows], certain[level, rows] = chunk.standing, chunk.proved
-                if budget.eps == given[-1]:
-                    fooled = np.flatnonzero(chunk.margin == np.inf)[: _SAMPLES - len(samples)]
-                    samples |= {int(rows.start + row): chunk.best[row].copy() for row in fooled}
-                    if adversarial is not None:
-                        adversarial[rows] = chunk.examples()
 
-    results = {
-        budget.eps: Result(
-            budget.eps,
-            dict(zip(names, (left[level] / done).tolist(), strict=True)),
-            robust[level],
-            certain[level] if provable else None,
-            float(robust[level - 1].mean()) if level and budgets[level - 1].eps else None,
-        )
-        for level, budget in enumerate(budgets)
-    }
-    warnings += [text for result in results.values() for text in trust.check_square(result)]
-    in_order = [results[value] for value in given]
-    clean = float(correct / done)
-    return Report(done, clean, norm, in_order, warnings, samples, adversarial, chosen, passed_over)
+def check_request(
+    eps: Any, norm: str, smallest: bool, attacks: Sequence[str] | None, transfer: bool
+) -> list[float]:
+    """Refuse settings that do not go together. Returns the eps to measure at."""
+    if smallest and transfer:
+        raise InputError("--smallest attacks the model itself; leave out --source-model")
+    if smallest and attacks and {*attacks} != {"square"}:
+        raise InputError("--smallest has its own attacks; leave out --attacks, or give only square")
+    if eps is None and not smallest and norm == "l2":
+        raise InputError("--norm l2 has no default eps; give --smallest, or --eps 1.5 for digits")
+    Budget(0, norm)
+    default = [] if smallest else [EPS]
+    given = [Budget(value, norm).eps for value in (default if eps is None else np.ravel(eps))]
+    if not given and not smallest:
+        raise InputError("give at least one eps")
+    return given
 
 
 def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:

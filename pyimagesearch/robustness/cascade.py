@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,14 +38,16 @@ class Chunk:
     clean: np.ndarray
     labels: np.ndarray
     rng: np.random.Generator
-    budget: Budget = field(default_factory=lambda: Budget(0))
+    budget: Budget
 
     def __post_init__(self) -> None:
         self.best = self.clean.copy()
         no_targets = np.full_like(self.labels, losses.NO_TARGET)
         self.margin = measure_margin(self.classifier, self.clean, self.labels, no_targets)
         self.clean_margin, self.is_large = self.margin.copy(), self.clean[0].size > _LARGE
-        self.standing = self.classifier.predict(self.clean) == self.labels
+        self.predictions = self.classifier.predict(self.clean)
+        self.standing, self.answers = self.predictions == self.labels, self.predictions.copy()
+        self.found_by = np.full(len(self.labels), None)  # the attack that made each example
         self.proved = np.zeros_like(self.standing)
         self.has_begun = False  # until then, the margins say little about what is close
 
@@ -54,6 +56,11 @@ class Chunk:
         rows = np.flatnonzero(self.standing & ~self.proved)
         return rows[np.argsort(-self.margin[rows], kind="stable")]
 
+    def rivals(self) -> np.ndarray:
+        """(n, up to `_RIVALS`): each image's likeliest wrong classes."""
+        ranked = np.argsort(-self.classifier.logits(self.clean), axis=1)
+        return ranked[ranked != self.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
+
     def has_come(self, share: Any, rows: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """Which `margins` of these rows are that `share` of the way. On small images, all count."""
         return (margins >= (1 - share) * self.clean_margin[rows]) | (not self.is_large)
@@ -61,6 +68,16 @@ class Chunk:
     def examples(self) -> np.ndarray:
         """The adversary for each broken image, and the clean image for the others."""
         return np.where(per_image(self.standing, self.clean), self.clean, self.best)
+
+    def distances(self) -> np.ndarray:
+        """Of those examples. Infinite for an image that stands."""
+        return np.where(self.standing, np.inf, self.budget.distance(self.clean, self.best))
+
+    def meet(self, name: str) -> None:
+        """One stage of `ATTACKS`."""
+        stood = self.standing.copy()
+        ATTACKS[name].run(self)
+        self.found_by[stood & ~self.standing] = name
 
     def run(
         self, attack: Callable[..., attacks.Found], rows: np.ndarray, **options: Any
@@ -74,12 +91,13 @@ class Chunk:
         found = attack(self.attacked, clean, labels, budget.eps, norm=budget.norm, **options)
 
         # An attack's word is not enough: the unmodified model and the budget decide.
-        broken = budget.allows(clean, found.images)
-        broken &= self.classifier.predict(found.images) != labels
+        answers = self.classifier.predict(found.images)
+        broken = budget.allows(clean, found.images) & (answers != labels)
         margins = np.where(broken, np.inf, np.minimum(found.margin, 0))
         for index in np.flatnonzero(margins > self.margin[rows]):
             if margins[index] > self.margin[row := rows[index]]:
                 self.best[row], self.margin[row] = found.images[index], margins[index]
+                self.answers[row] = answers[index]
         self.standing[rows[broken]] = False
         self.has_begun = True
         return margins
@@ -119,8 +137,7 @@ def _apgd(chunk: Chunk, **options: Any) -> None:
 
 def _apgd_targeted(chunk: Chunk) -> None:
     """A short run at each rival class, then long runs at each image's most promising ones."""
-    ranked = np.argsort(-chunk.classifier.logits(chunk.clean), axis=1)
-    rivals = ranked[ranked != chunk.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
+    rivals = chunk.rivals()
     promise, every = np.full(rivals.shape, -np.inf), np.arange(rivals.shape[1])
 
     def aim(rows: np.ndarray, ranks: np.ndarray, steps: int) -> np.ndarray:

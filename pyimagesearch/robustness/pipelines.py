@@ -1,7 +1,5 @@
 """Noticing, from labelled images, that a model is not fed as it was trained."""
 
-import math
-
 import numpy as np
 
 from ..classifier import Classifier
@@ -11,6 +9,7 @@ from ..datasets.splits import Split
 from ..errors import InputError
 from ..images.pipeline import Pipeline, usual_pipelines
 from .guessing import skill
+from .statistics import sign_test
 
 _CHANCE = 0.005  # that luck alone favours another pipeline so much; a dozen are tried
 _FEWEST_GAINED = 8  # images, with which that can be shown
@@ -76,5 +75,4 @@ def _loss(logits: np.ndarray, labels: np.ndarray) -> float:
 def _is_clearly_better(one: np.ndarray, other: np.ndarray) -> bool:
     """McNemar's exact test, on the images that only one of the two gets right."""
     won, lost = int(np.sum(one & ~other)), int(np.sum(other & ~one))
-    chance = sum(math.comb(won + lost, k) for k in range(lost + 1)) / 2 ** (won + lost)
-    return chance < _CHANCE and won - lost >= _GAIN * len(one)
+    return sign_test(won, lost) < _CHANCE and won - lost >= _GAIN * len(one)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..budget import per_image
 from ..classifier import Classifier
 from ..classifier.chains import Link, chain_of
 from ..speed.imports import keras, tf
@@ -30,6 +31,7 @@ _IDLE = ("Dropout", "SpatialDropout2D", "Activation")
 _KNOWN = (*_AFFINE, *_MONOTONE, *_AVERAGING, *_REARRANGING, *_IDLE)
 _ROUNDOFF = 2.0**-24  # of one float32 operation
 _VALUES_AT_ONCE = 8_000_000  # in the widest tensor of a batch
+_WIDEST_GAP, _BISECTIONS = 1000, 10  # a proof this far below the example is found, to within 1%
 
 
 def is_provable(classifier: Classifier, shape: tuple[int, ...]) -> bool:
@@ -66,17 +68,29 @@ def _reproduces_logits(classifier: Classifier, shape: tuple[int, ...]) -> bool:
     return ours.shape == logits.shape and np.allclose(ours, logits - logits[:, :1], 0, tolerance)
 
 
-def proved(
-    classifier: Classifier, images: np.ndarray, labels: np.ndarray, eps: float
-) -> np.ndarray:
-    """For each image, whether every image within eps of it is certain to get its label."""
+def proved(classifier: Classifier, images: np.ndarray, labels: np.ndarray, eps: Any) -> np.ndarray:
+    """For each image, whether every image within eps, or its own eps, is sure to get its label."""
     _, last = _body_and_last(classifier.model)
     spread = math.prod(last.kernel.shape) if last else classifier.classes**2  # see `worst_logits`
     widest = max(spread, 40 * images[0].size)  # a hidden layer has some 40 channels
-    bounds, size = partial(worst_logits, classifier, eps=eps), max(1, _VALUES_AT_ONCE // widest)
-    gaps = in_batches(bounds, (np.asarray(images, np.float32), labels), size)
+    radii = per_image(np.full(len(images), eps, np.float32), images)
+    arrays, size = (np.asarray(images, np.float32), labels, radii), _VALUES_AT_ONCE // widest
+    gaps = in_batches(partial(worst_logits, classifier), arrays, max(size, 1))
     gaps[np.arange(len(labels)), labels] = -np.inf
     return gaps.max(axis=1) < -1e-5  # a smaller margin could round to a softmax tie
+
+
+def proved_distances(
+    classifier: Classifier, images: np.ndarray, labels: np.ndarray, broken_at: np.ndarray
+) -> np.ndarray:
+    """For each image, the largest eps that can be proved, by bisection; or else 0."""
+    high = np.minimum(broken_at, 1).astype(np.float32)
+    low, best = high / _WIDEST_GAP, np.zeros(len(images))
+    for _ in range(_BISECTIONS):
+        holds = proved(classifier, images, labels, middle := np.sqrt(low * high))
+        low, high = np.where(holds, middle, low), np.where(holds, high, middle)
+        best[holds] = middle[holds]
+    return best
 
 
 def worst_logits(

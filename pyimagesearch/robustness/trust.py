@@ -137,13 +137,23 @@ def accuracy_in_another_order(answers: np.ndarray, labels: np.ndarray) -> float 
 
 
 def check_square(result: Result) -> list[str]:
-    *earlier, (name, last) = result.after.items()
+    *earlier, (name, last) = (stage for stage in result.after.items() if stage[0] in ATTACKS)
     left = earlier[-1][1] if earlier and name == "square" else last
     if left - last < max(0.01, 1.5 / len(result.robust)):
         return []
     return [
         f"at eps {result.eps:.4g}, Square broke {1 - last / left:.1%} of the images that gradient "
         "attacks left; the gradients mislead, so the true figure may be lower"
+    ]
+
+
+def check_smallest(found_by: np.ndarray) -> list[str]:
+    count = int(np.sum(found_by == "square"))
+    if count < max(0.1 * len(found_by), 2):
+        return []
+    return [
+        f"Square, which needs no gradients, found the smallest change for {count} of "
+        f"{len(found_by)} images; the gradients mislead, so the true distances may be smaller"
     ]
 
 

@@ -5,7 +5,6 @@ https://arxiv.org/abs/2110.00476.
 """
 
 import errno
-import hashlib
 import logging
 import os
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from ..errors import InputError
-from ..files import PathLike
+from ..files import PathLike, sha256
 from .loaders import OWN_LOADER
 
 FILE = "model.safetensors"
@@ -52,20 +51,15 @@ def read_weights(name: str = "resnet50", path: PathLike | None = None) -> dict[s
     file = Path(path or _cached(pin))
     if not file.is_file():
         raise InputError(f"there is no weights file {file}; {pin.remedy}")
-    if _sha256(file) != pin.sha256:
+    if sha256(file) != pin.sha256:
         raise InputError(f"{file.resolve()} {_fault(file, pin, cached=not path)}")
     return safetensors.numpy.load_file(file)
 
 
 def network_in(file: Path) -> str:
     """The network whose weights these are. If none, reading them as ResNet50's will say why."""
-    digest = file.is_file() and _sha256(file)
+    digest = file.is_file() and sha256(file)
     return next((name for name, pin in PINS.items() if pin.sha256 == digest), "resnet50")
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _fault(file: Path, pin: Pin, cached: bool) -> str:

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import linear_model
+from helpers import DUAL, linear_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers
@@ -23,21 +23,6 @@ ATTACKS = {
     "apgd-dlr": partial(apgd, steps=30, loss=losses.dlr),
     "square": partial(square, queries=1000),
 }
-DUAL = {"linf": 1, "l2": 2}
-
-
-def linear_problem(classes, norm):
-    """Mid-grey images, their labels, and each one's exact distance to another class."""
-    rng = np.random.default_rng(classes)
-    kernel = rng.normal(size=(16, classes)).astype("float32")
-    images = rng.uniform(0.4, 0.6, (100, 4, 4, 1)).astype("float32")
-    logits = (images.reshape(-1, 16) - 0.5) @ kernel
-    labels = logits.argmax(axis=1)
-    gaps = logits.max(axis=1, keepdims=True) - logits
-    slopes = np.linalg.norm(kernel.T[labels, None] - kernel.T, DUAL[norm], axis=2)
-    distances = np.where(slopes > 0, gaps / (slopes + 1e-30), np.inf).min(axis=1)
-    model = linear_model(kernel, -0.5 * kernel.sum(axis=0), (4, 4, 1))
-    return Classifier(model, (0, 1)), images, labels, distances
 
 
 def between_distances(distances, share):
