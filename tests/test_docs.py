@@ -18,7 +18,7 @@ OUTCOMES = {
     "extending.md": r"^(0\.[7-9]\d*|1\.0)\n.*'val_accuracy': 0\.[89]",
     "read-along.md": r"^step: 0, loss: [\s\S]*^normal: 0\.9\d*\nadversarial: 0\.[0-4]",
     "your-model.md": r"^(0\.9\d*|1\.0) 0\.[6-9]\d*$",
-    "evaluation.md": r"^\[0\.[3-9]\d*, 0\.[0-2]\d*\] \[\]\n0\.[3-9]\d* \(100, 28, 28, 1\)$",
+    "evaluation.md": r"^\[0\.[3-9]\d*, 0\.[0-2]\d*\] \[\]\n0\.[3-9]\d* \(100, 28, 28, 1\)\n0\.0",
     "your-photo.md": r"^True 189 0\.99\d* \d+$",
 }
 

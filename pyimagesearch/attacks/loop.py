@@ -1,4 +1,4 @@
-"""The one loop behind PGD, APGD and Square. Attacks differ in start, measure and step."""
+"""The one loop behind these attacks, which differ in start, measure and step."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -14,10 +14,8 @@ from .cascade import Chunk
 _ROUNDS = (9, 8), (4, 20), (2, 50)
 _ROUNDS_IF_LARGE = (4, 4), (1, 60)
 _POLISH = 20  # steps from the nearest example, on the model's true gradient
-_NUDGED, _PATCH = (
-    (1, 0.5, 0.5, 0.3),
-    5,
-)  # before that, see `_nudged`: shares, in patches of this side
+_NUDGED = 1, 0.5, 0.5, 0.3  # before that, restarts with these shares of the pixels; see `_nudged`
+_PATCH = 5  # the side of the patches in which those are picked
 
 
 class _Square(NamedTuple):
