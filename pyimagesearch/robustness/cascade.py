@@ -14,13 +14,15 @@ from ..budget import Budget, per_image
 from ..classifier import Classifier
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
+_NEAREST_RIVALS = 3  # and those for the minimum-norm attack
 _WAVE_VALUES, _SMALLEST_WAVE = 200_000, (2, 16)  # small images come cheap, so they get more
 
 # A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
 # AutoAttack's, then go to a first wave of the closest: this share of all images.
 _SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
 _FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
-_WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "refine": 0.06, "square": 0.016}
+_WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "min-norm": 0.05}
+_WAVES |= {"refine": 0.06, "square": 0.016}
 
 # On a large image a long run takes seconds, and adds only a few hundredths of the way to the
 # boundary. So it is made only where the short run came near.
@@ -85,7 +87,7 @@ class Chunk:
         """Attack these rows, which may repeat, and keep what is better. Returns the margins."""
         if not len(rows):
             return np.zeros(0)
-        if attack is not attacks.fgsm:
+        if attack not in (attacks.fgsm, _nearest):
             options["seed"] = self.rng
         clean, labels, budget = self.clean[rows], self.labels[rows], self.budget
         found = attack(self.attacked, clean, labels, budget.eps, norm=budget.norm, **options)
@@ -165,6 +167,35 @@ def _apgd_targeted(chunk: Chunk) -> None:
         chunk.in_waves(_WAVES["all"], lambda rows: aim(rows, every, _LONG), rows)
 
 
+def _min_norm(chunk: Chunk) -> None:
+    """Where the gradient is rough, a change that grows from nothing finds what APGD misses."""
+    rivals = chunk.rivals()[:, :_NEAREST_RIVALS]
+
+    def aim(rows: np.ndarray) -> None:
+        chunk.run(_nearest, rows.repeat(rivals.shape[1]), rivals=rivals[rows].ravel())
+
+    rows = chunk.open_rows()
+    if chunk.has_begun:
+        rows = rows[chunk.has_come(_NEAR, rows, chunk.margin[rows])]
+    chunk.in_waves(_WAVES["min-norm"] if chunk.has_begun else 1, aim, rows)
+
+
+def _nearest(
+    classifier: Classifier,
+    clean: np.ndarray,
+    labels: np.ndarray,
+    eps: float,
+    norm: str,
+    rivals: Any,
+) -> attacks.Found:
+    """The nearest examples, cut down to the budget."""
+    found = attacks.min_norm(classifier, clean, labels, norm=norm, rivals=rivals, steps=_LONG)
+    x = Budget(eps, norm).project(clean, found.images)
+    return attacks.Found(
+        x, measure_margin(classifier, x, labels, np.full_like(labels, losses.NO_TARGET))
+    )
+
+
 def _square(chunk: Chunk) -> None:
     """A short search on every image shows up misleading gradients; close images get long ones."""
 
@@ -193,5 +224,6 @@ ATTACKS = {
     "apgd-margin": Stage(partial(_apgd, loss=losses.margin), 10),
     "apgd-smooth": Stage(partial(_apgd, smooth=True), 14),
     "apgd-t": Stage(_apgd_targeted, 25),
+    "min-norm": Stage(_min_norm, 12),
     "square": Stage(_square, 35),
 }

@@ -28,7 +28,7 @@ class _Square(NamedTuple):
 _PROBE, _MISLED = _Square(0.8, 20), 0.02  # the share of the images that it may gain on
 _BLIND = _Square(0.5, 50), _Square(0.8, 200), _Square(0.95, 500, refines=True)
 # On some robust models it finds the last hundredths. A sample shows whether that is worth the time.
-_REFINE, _SAMPLE, _WORTH_IT = _Square(0.993, 500, refines=True), 40, 0.1
+_REFINE, _SAMPLE, _WORTH_IT = _Square(0.993, 500, refines=True), 40, 0.25
 _MOST_REFINING = 8  # rounds
 
 _VALUES_AT_ONCE = 400_000  # so that a search's arrays stay in the processor's cache
