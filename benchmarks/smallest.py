@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import MagicMock
 
+import keras
 import numpy as np
 import torch
 from evaluation import sample
@@ -89,6 +90,7 @@ def compare(model: Path, data: Path | None = None) -> None:
 def hardened(name: str, data: Path, eps: float, images: int, epochs: int) -> Path:
     """SimpleCNN after a short PGD training. The search was not tuned on these models."""
     if not (path := WORK / f"{name}.keras").exists():
+        keras.utils.set_random_seed(0)
         train = load_data(data).train.first(images)
         model = SimpleCNN.build(*train.shape, classes=10)
         defend(model, train, eps=eps, input_range=(0, 1), epochs=epochs, verbose=0)

@@ -129,7 +129,7 @@ def images_of(
     findings: Findings, split: Split, rows: np.ndarray, ids: list[str], results: list[Result]
 ) -> list[ImageResult]:
     def numbers(values: np.ndarray) -> list[Any]:
-        return np.where(np.isfinite(values), values.astype(object), None).tolist()
+        return [value if np.isfinite(value) else None for value in values.tolist()]
 
     columns = (
         [None] * len(split) if split.files is None else map(str, split.files),

@@ -152,7 +152,7 @@ class Report:
             _clean_accuracy(images),
             float(np.mean([image.robust[-1] for image in images])) if self.results else None,
             _median(images) if self.smallest else None,
-            *(answers.most_common(1) or [(None, 0)])[0],
+            *next(iter(answers.most_common(1)), (None, 0)),
         )
 
     def name_of(self, index: int | None) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import attacks
+from .. import attacks, losses
 from ..budget import per_image
 from .cascade import Chunk
 
@@ -13,6 +13,8 @@ from .cascade import Chunk
 # (how many go on, steps). On large images a step is slow, so only the likeliest few take part.
 _ROUNDS = (9, 8), (4, 20), (2, 50)
 _ROUNDS_IF_LARGE = (4, 4), (1, 60)
+# Then images of like distance, in so many bands, meet APGD at shares of that distance.
+_BANDS, _LEAP_STEPS, _LEAPS = 5, 15, ((losses.cross_entropy, 0.6), (losses.margin, 0.85))
 _POLISH = 20  # steps from the nearest example, on the model's true gradient
 _NUDGED = 1, 0.5, 0.5, 0.3  # before that, restarts with these shares of the pixels; see `_nudged`
 _PATCH = 5  # the side of the patches in which those are picked
@@ -66,10 +68,23 @@ def _follow_gradients(chunk: Chunk, rows: np.ndarray, rivals: np.ndarray) -> Non
         rivals = rivals[:, :count]
         margins = np.stack([search(rivals=column, steps=steps) for column in rivals.T], axis=1)
         rivals = np.take_along_axis(rivals, np.argsort(-margins, axis=1, kind="stable"), axis=1)
+    _leap(chunk, rows[~chunk.standing[rows]])
     for share in _NUDGED if chunk.budget.norm == "linf" and not chunk.is_large else ():
         start = _nudged(chunk, rows, share)
         search(rivals=rivals[:, 0], start=start, steps=_POLISH, smooth=0, stride=0.15)
     search(start=chunk.best[rows], steps=_POLISH, smooth=0, stride=0.3)
+
+
+def _leap(chunk: Chunk, rows: np.ndarray) -> None:
+    """APGD's long first steps can land in a class that a growing change never leads to."""
+    rows = rows[np.argsort(chunk.distances()[rows])]
+    for band in filter(len, np.array_split(rows, _BANDS)):
+        clean, labels, distances = chunk.clean[band], chunk.labels[band], chunk.distances()[band]
+        for loss, share in _LEAPS:
+            options = {"norm": chunk.budget.norm, "loss": loss, "seed": chunk.rng}
+            eps = share * np.median(distances)
+            found = attacks.apgd(chunk.classifier, clean, labels, eps, steps=_LEAP_STEPS, **options)
+            _keep_nearer(chunk, band[found.success], found.images[found.success], "apgd")
 
 
 def _nudged(chunk: Chunk, rows: np.ndarray, share: float) -> np.ndarray:
