@@ -3,12 +3,14 @@
 python train_adversarial_defense.py                   the tutorial, then PGD training
 python train_adversarial_defense.py --limit 1000      the same on a few images, to try an edit
 python train_adversarial_defense.py --defense ibp --eps 0.3
+python train_adversarial_defense.py --model mine.keras --data photos --eps 4/255
 """
 
 from argparse import Namespace
 from pathlib import Path
 
 from pyimagesearch.cli import Arguments, command, flags, info, run_folder, scoreboard
+from pyimagesearch.cli.hardening import harden
 from pyimagesearch.cli.run import MAX_SIDE, Run
 from pyimagesearch.defenses import DEFENSES
 from pyimagesearch.defenses.feeding import batches
@@ -21,8 +23,13 @@ SHORT_EPOCHS = 3  # for an undefended network that no defense builds on
 def parse(arguments: Arguments) -> Namespace:
     parser = flags.ArgumentParser(description=__doc__)
     add, number = parser.add_argument, flags.whole_number
-    add("--defense", nargs="+", choices=run_folder.DEFENSE_NAMES, help="(finetune pgd)")
-    add("--eps", type=flags.fraction, help="the change to resist, such as 0.3 or 8/255 (0.1)")
+    add(
+        "--defense",
+        nargs="+",
+        choices=run_folder.DEFENSE_NAMES,
+        help="(finetune pgd; or pgd alone)",
+    )
+    add("--eps", type=flags.fraction, help="the change to resist (0.1; with --model, 4/255)")
     add("--epochs", type=number(1), metavar="N", help="for each model; fine-tuning takes half")
     add("--learning-rate", type=float, metavar="R", help="Adam's; fine-tuning takes a tenth")
     add("--limit", type=number(25), metavar="N", help="train on N images, and test on a fifth")
@@ -33,6 +40,7 @@ def parse(arguments: Arguments) -> Namespace:
     add("--output-dir", type=Path, default=Path("output"), help="for models and report (output)")
     add("--resume", action="store_true", help="go on with the run in that folder")
     add("--seed", type=number(0), metavar="N", help="the same seed repeats a run (0)")
+    flags.add_model(parser, to_train=True)
     return run_folder.with_stored_settings(parser.parse_args(arguments))
 
 
@@ -97,16 +105,18 @@ def tutorial(run: Run) -> None:
 @command
 def main(arguments: Arguments) -> int:
     args = parse(arguments)
-    info(f"loading {args.data or 'MNIST'} dataset...", args.quiet)
-    run = Run(args)
+    if args.model:
+        return harden(args)
 
+    run = Run(args)
     with run_folder.held(args, run.digest, run.train.names):
         start_tensorflow()
         tutorial(run)
         for name in args.defense:
             if name != "finetune":
-                run.train_defense(name)
-        scoreboard.attack_and_report(run)
+                run.train_new(name)
+        scores = scoreboard.attack_all(run, run.test)
+        scoreboard.save(run, run.test, scores, scoreboard.recommend(run, scores))
 
     # The tutorial's fine-tuning is expected to fail. The other defenses are not.
     return 1 if run.unfit.keys() & DEFENSES.keys() else 0

@@ -8,7 +8,7 @@ import torch
 from evaluation import autoattack, ours, sample
 from inputs import photo_files
 from timing import WORK, run_named, show
-from twins import TimmResNet50, twin
+from twins import TimmResNet, twin
 
 from pyimagesearch.attacks import pgd
 from pyimagesearch.robustness import data_for
@@ -56,7 +56,7 @@ def resnet50() -> None:
     standing = np.flatnonzero(classifier.predict(np.load(WORK / "a.npz")["images"]) == labels)
     margins = pgd(classifier, images[standing], labels[standing], EPS).margin
     closest = standing[np.argsort(-margins)[:2]]
-    seconds, stands = autoattack(TimmResNet50(), images[closest], labels[closest], EPS)
+    seconds, stands = autoattack(TimmResNet(), images[closest], labels[closest], EPS)
     whole = seconds / len(closest) * len(standing)  # as if the broken ones cost it nothing
     speed = f"{whole:.0f} s for all {len(standing)}: {whole / cost.seconds:.1f} times ours"
     show("AutoAttack", f"{stands.sum()} of {len(closest)} stand", f"{seconds:.0f} s", speed)

@@ -8,7 +8,7 @@ import torch
 from inputs import photo_files, random_targets
 from peers import in_batches, pgd_peers
 from timing import call, run_named, show
-from twins import TimmResNet50, to_torch
+from twins import TimmResNet, to_torch
 
 from pyimagesearch.adversary import loss_and_gradient
 from pyimagesearch.images import fit, read_photo
@@ -21,7 +21,7 @@ IMAGES = PHOTOS / np.float32(255)
 
 def port() -> None:
     """The logits of 20 photos, here and in timm."""
-    ours, theirs = load_classifier().logits(IMAGES), TimmResNet50()(to_torch(IMAGES)).numpy()
+    ours, theirs = load_classifier().logits(IMAGES), TimmResNet()(to_torch(IMAGES)).numpy()
     same = np.sum(ours.argmax(axis=1) == theirs.argmax(axis=1))
     show(f"largest difference {np.abs(ours - theirs).max():.1e}", f"{same} of 20 classes agree")
 
@@ -52,7 +52,7 @@ def targeted() -> None:
         results = attack_photos(classifier, np.rint(images * 255).astype(np.uint8), classes)
         return np.stack([result.image for result in results]) / np.float32(255)
 
-    attacks = {"ours": ours} | pgd_peers(classifier, TimmResNet50(), 2 / 255, targeted=True)
+    attacks = {"ours": ours} | pgd_peers(classifier, TimmResNet(), 2 / 255, targeted=True)
     for name, attack in attacks.items():
         size = 8 if name == "ours" else 4
         if name in ("ours", "CleverHans"):  # compile first; Foolbox shares CleverHans's model

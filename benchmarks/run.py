@@ -1,6 +1,6 @@
 """Install the peers apart from the project, then run each comparison side by side.
 
-python benchmarks/run.py [SUITE ...]
+python benchmarks/run.py [SUITE ...] [--cifar FOLDER]
 """
 
 import argparse
@@ -21,10 +21,14 @@ WITHOUT_DEPENDENCIES = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=SUITES)
-    suites = parser.parse_args().suites
-    if unknown := set(suites) - set(SUITES):
+    parser.add_argument("suites", nargs="*")
+    parser.add_argument("--cifar", help="CIFAR-10, as train/ and test/ class folders")
+    args = parser.parse_args()
+    suites = args.suites or [*SUITES, *["hardening"] * bool(args.cifar)]
+    if unknown := set(suites) - {*SUITES, "hardening"}:
         parser.error(f"there is no suite {unknown.pop()}")
+    if "hardening" in suites and not args.cifar:
+        parser.error("the suite hardening needs --cifar FOLDER")
 
     environment = HERE / "work" / "venv"
     venv.create(environment, with_pip=True)
@@ -33,7 +37,8 @@ def main() -> None:
     subprocess.run([*install, "-e", HERE.parent, "-r", HERE / "requirements.txt"], check=True)
     subprocess.run([*install, "--no-deps", *WITHOUT_DEPENDENCIES], check=True)
     for suite in suites:
-        subprocess.run([python, HERE / f"{suite}.py"], check=True)
+        data = [args.cifar] if suite == "hardening" else []
+        subprocess.run([python, HERE / f"{suite}.py", *data], check=True)
 
 
 if __name__ == "__main__":

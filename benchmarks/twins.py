@@ -71,16 +71,19 @@ def without_torchvision() -> None:
         sys.modules[f"torchvision{name}"] = MagicMock(FrozenBatchNorm2d=type("Unused", (), {}))
 
 
-class TimmResNet50(nn.Module):
-    """timm's own model on 0-1 images, in the faster memory layout."""
+class TimmResNet(nn.Module):
+    """timm's own model on 0-1 images, in the faster memory layout. `head` is a kernel and a bias."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "resnet50", *head: np.ndarray) -> None:
         super().__init__()
         without_torchvision()
         import timm
 
-        self.net = timm.create_model("resnet50.a1_in1k")
-        self.net.load_state_dict({k: torch.from_numpy(v) for k, v in read_weights().items()})
+        self.net = timm.create_model(f"{name}.a1_in1k")
+        self.net.load_state_dict({k: torch.from_numpy(v) for k, v in read_weights(name).items()})
+        if head:
+            kernel, bias = map(torch.from_numpy, head)
+            self.net.fc = _load(nn.Linear(*kernel.shape), kernel.T, bias)
         self.eval().requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

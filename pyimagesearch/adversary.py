@@ -1,7 +1,5 @@
 """The attack tutorial: Adam changes a photo until the model is sure of the class that you chose."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

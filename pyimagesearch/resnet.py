@@ -1,5 +1,7 @@
 """ResNet50 (He et al., 2016) as a drop-in for `keras.applications.ResNet50`, and ResNet18."""
 
+from typing import Any
+
 import keras
 import numpy as np
 from keras import layers
@@ -10,47 +12,60 @@ from .zoo.hub import read_weights
 # In BGR order and 8-bit levels: what `preprocess_input` subtracts, and what the weights expect.
 _KERAS_MEAN = np.array([103.939, 116.779, 123.68])
 _MEAN, _STD = 255 * np.array([0.406, 0.456, 0.485]), 255 * np.array([0.225, 0.224, 0.229])
+_NORM = ("weight", "bias", "running_mean", "running_var")  # PyTorch's names for BatchNorm's parts
 
 
-def ResNet50(weights: PathLike = "imagenet") -> keras.Model:
+def ResNet50(weights: PathLike = "imagenet", **options: Any) -> keras.Model:
     """Takes the output of Keras's `preprocess_input`, and returns ImageNet probabilities.
 
     `weights` is "imagenet", which is downloaded once, or a local copy of that file. BatchNorm is
-    folded into the convolutions, which makes the model faster and unfit for further training.
+    folded into the convolutions, which makes the model faster. To train it further, pass
+    `fold=False`, and any `input_shape`.
     """
-    return _resnet("resnet50", (3, 4, 6, 3), weights)
+    return _resnet("resnet50", (3, 4, 6, 3), weights, **options)
 
 
-def ResNet18(weights: PathLike = "imagenet") -> keras.Model:
+def ResNet18(weights: PathLike = "imagenet", **options: Any) -> keras.Model:
     """The same with fewer, simpler blocks: faster, and less accurate."""
-    return _resnet("resnet18", (2, 2, 2, 2), weights)
+    return _resnet("resnet18", (2, 2, 2, 2), weights, **options)
 
 
-def _resnet(name: str, stages: tuple[int, ...], weights: PathLike) -> keras.Model:
+def _resnet(
+    name: str,
+    stages: tuple[int, ...],
+    weights: PathLike,
+    input_shape: tuple = (224, 224, 3),
+    fold: bool = True,
+) -> keras.Model:
     tensors = read_weights(name, None if weights == "imagenet" else weights)
     tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR
 
     def convolve(
         x: keras.KerasTensor, conv: str, norm: str, stride: int = 1, relu: bool = True
     ) -> keras.KerasTensor:
-        scale = tensors[f"{norm}.weight"] / np.sqrt(tensors[f"{norm}.running_var"] + 1e-5)
-        bias = tensors[f"{norm}.bias"] - scale * tensors[f"{norm}.running_mean"]
-        kernel = tensors.pop(f"{conv}.weight").transpose(2, 3, 1, 0) * scale  # (h, w, in, out)
+        kernel = tensors.pop(f"{conv}.weight").transpose(2, 3, 1, 0)  # (h, w, in, out)
+        gamma, beta, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
+        scale = gamma / np.sqrt(variance + 1e-5)
         if stride > 1 and len(kernel) > 1:  # "same" would pad on one side only
             x = layers.ZeroPadding2D(len(kernel) // 2)(x)
         layer = layers.Conv2D(
-            len(bias),
+            len(scale),
             len(kernel),
             strides=stride,
             padding="same" if stride == 1 else "valid",
-            activation="relu" if relu else None,
+            activation="relu" if relu and fold else None,
+            use_bias=fold,
             kernel_initializer="zeros",  # quick, and about to be replaced
         )
         x = layer(x)
-        layer.set_weights([kernel, bias])
-        return x
+        layer.set_weights([kernel * scale, beta - scale * mean] if fold else [kernel])
+        if fold:
+            return x
+        x = (norm_layer := layers.BatchNormalization(epsilon=1e-5))(x)
+        norm_layer.set_weights([gamma, beta, mean, variance])
+        return layers.ReLU()(x) if relu else x
 
-    image = keras.Input((224, 224, 3))
+    image = keras.Input(input_shape)
     x = layers.Rescaling((1 / _STD).tolist(), ((_KERAS_MEAN - _MEAN) / _STD).tolist())(image)
     x = convolve(x, "conv1", "bn1", stride=2)
     x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))

@@ -1,7 +1,5 @@
 """The one view of a model: float32 RGB images in 0-1 go in, logits come out."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -72,6 +70,7 @@ class Classifier:
             model = as_keras(model, shape)
         self.model, self.crop, self.insist = model, check_crop(crop), insist
         self.names = as_names(names)
+        self.stand_in: Callable[..., Any] | None = None  # a faster way to its gradient, in training
         self.batch_size = batch_size or getattr(model, "batch_size", None)
         self._input_shape = declared_shape(model)
         if shape and None in self.image_shape:
@@ -196,7 +195,7 @@ class Classifier:
 
         if tf.executing_eagerly():  # the logits behind a softmax are found in a graph
             return tf.function(partial(self.forward, smooth=smooth)).get_concrete_function(x)(x)
-        run = getattr(self.model, "smoothed", None) if smooth else None  # PyTorch has its own
+        run = getattr(self.model, "smoothed", None) if smooth else self.stand_in  # PyTorch smooths
         return recorded(partial(self.forward_with, run=run), x, smooth, self.has_gradients)
 
     def forward_with(self, x: tf.Tensor, run: Callable[..., Any] | None = None) -> tf.Tensor:

@@ -1,7 +1,5 @@
 """What a model's graph shows of its pipeline: a known backbone, or preprocessing of its own."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

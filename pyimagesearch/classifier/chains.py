@@ -1,6 +1,6 @@
 """Reading a Keras model as a chain: one layer after another, from its input to its output."""
 
-from __future__ import annotations
+from __future__ import annotations  # or the fields' types would load TensorFlow
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a model's outputs are, and the logits behind them. Both are read from its traced graph."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum
 

@@ -1,7 +1,5 @@
 """What a model takes: the shape of its images, and its values for black and white."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

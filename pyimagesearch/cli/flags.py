@@ -11,6 +11,7 @@ from ..images import check_crop
 from ..images.pipeline import PRESETS, declared
 from ..zoo.hub import is_imagenet
 from ..zoo.loaders import named_file
+from ..zoo.runs import PIPELINE_DEFAULTS
 
 
 class ArgumentParser(argparse.ArgumentParser):
@@ -24,10 +25,14 @@ class ArgumentParser(argparse.ArgumentParser):
         raise InputError(f"{message} (see --help)")
 
 
-def add_model(parser: ArgumentParser, default: str | None = None) -> None:
+def add_model(parser: ArgumentParser, default: str | None = None, to_train: bool = False) -> None:
     add = parser.add_argument_group("the model, and how it was trained to be fed").add_argument
     models = "resnet50, resnet18, keras, a Keras file, a SavedModel folder,\nor FILE.py:FUNCTION"
-    add("--model", type=model, default=default, required=not default, help=models)
+    if to_train:
+        models = (
+            "harden this: a Keras 3 file or FILE.py:FUNCTION;\nor start from resnet18 or resnet50"
+        )
+    add("--model", type=model, default=default, required=not (default or to_train), help=models)
     add("--classes", type=existing, metavar="FILE", help="its class names, in order")
     add("--input-range", type=float, nargs=2, metavar=("LO", "HI"), help="its black and white")
     add("--preprocess", choices=PRESETS, help="or the mode of Keras's preprocess_input")
@@ -44,8 +49,7 @@ def pipeline(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as the arguments of `load_classifier`, checked before any slow work."""
     declared(args.input_range, args.preprocess, args.mean, args.std)
     check_crop(args.crop)
-    names = ("input_range", "preprocess", "mean", "std", "bgr", "crop", "input_shape", "insist")
-    return {name: getattr(args, name) for name in names}
+    return {name: getattr(args, name) for name in PIPELINE_DEFAULTS}
 
 
 def model_files(args: argparse.Namespace) -> list[PathLike | None]:
@@ -75,7 +79,7 @@ def fraction(text: str) -> float:
     above, stroke, below = text.partition("/")
     try:
         return float(above) / float(below if stroke else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number like 0.1 or 2/255") from None
 
 

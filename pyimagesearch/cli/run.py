@@ -1,27 +1,28 @@
 """One run of the training script: its data, and the models that it has made so far."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..budget import describe
-from ..datasets import copies_note, load_data
+from ..classifier import Classifier
+from ..datasets import Dataset, copies_note, load_data
 from ..datasets.splits import Split, data_digest
 from ..defenses import DEFENSES, defend
 from ..defenses.checkpoints import History
 from ..errors import InputError, TrainingFailed
+from ..robustness.data import as_model_sees, data_for
 from ..speed.imports import keras
 from ..zoo import runs
-from ..zoo.files import check_keras_defaults, load_model, save_model
-from ..zoo.seen import Seen, remember, seen_by, weights_digest
+from ..zoo.files import check_keras_defaults, holds_weights_of, save_model
+from ..zoo.seen import Seen, remember, seen_by
 from . import info
 from .run_folder import checkpoint_path
 
@@ -31,16 +32,18 @@ _ADVERSARIES, _ADVERSARY_VALUES = 10_000, 100_000_000  # the tutorial's number, 
 
 
 class Run:
-    def __init__(self, args: Namespace) -> None:
-        size, options = args.image_size, {"on_white": True, "ignore": args.output_dir}
-        whole = load_data(args.data, shape=(size, size, None), classes=args.classes, **options)
+    """`model` is the user's own, for which the data is then read."""
+
+    def __init__(self, args: Namespace, model: Classifier | None = None) -> None:
+        info(f"loading {args.data or 'MNIST'} dataset...", args.quiet)
+        whole = _data_for(args, model)
         self.args, self.data = args, whole.limited(args.limit) if args.limit else whole
         self.train, self.test = self.data.for_training()
         self.digest = data_digest(self.train.digests, self.train.labels)
         classes = max(self.train.labels.max(), self.test.labels.max()) + 1
-        self.names = self.train.names or tuple(map(str, range(classes)))
+        self.names = self.train.names or args.names or tuple(map(str, range(classes)))
         self.verbose = 0 if args.quiet else 1 if sys.stdout.isatty() else 2  # a log gets no bar
-        self.models: dict[str, keras.Model] = {}
+        self.models: dict[str, Classifier] = {}
         self.histories: dict[str, History] = {}
         self.tutorial: dict[str, dict[str, float]] = {}
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
@@ -78,50 +81,62 @@ class Run:
         supervisor = Supervisor(model, checkpoint_path(self.args.output_dir, name), run)
         with supervisor.watching(Seen(images.digests), epochs) as done:
             yield {"initial_epoch": done, "callbacks": [supervisor], "verbose": self.verbose}
-        self._keep(name, model.network, supervisor.history)
+        self.histories[name] = supervisor.history
+        self._keep(name, model.network)
 
-    def train_defense(self, name: str) -> None:
-        """One of those that meet fresh attacks in training. They never see the test images."""
-        args, defense = self.args, DEFENSES[name]
-        self.info(f"training with the {name} defense at eps {describe(args.eps)}...")
-        recipe = defense.recipe(args.eps)
-        height, width, depth = self.train.shape
-        keras.utils.set_random_seed(args.seed)  # so that it does not matter which others ran
+    def train_new(self, name: str) -> None:
+        """A new network, with one of the defenses that meet fresh attacks in training."""
+        defense, (height, width, depth) = DEFENSES[name], self.train.shape
+        recipe = defense.recipe(self.args.eps)
+        keras.utils.set_random_seed(self.args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
         if defense.initialise:
             defense.initialise(model)
-        if defense.fine_tunes:
-            model.set_weights(self.models["undefended"].get_weights())
-            remember(model, seen_by(self.models["undefended"]))
+        if defense.builds_on_undefended:
+            undefended = self.models["undefended"].model
+            model.set_weights(undefended.get_weights())
+            remember(model, seen_by(undefended))
+        epochs = self.args.epochs or (self.args.limit and recipe.epochs)
+        if self.defend(name, Classifier(model, (0, 1)), recipe=recipe, epochs=epochs):
+            self._keep(name, model)
+
+    def defend(self, name: str, classifier: Classifier, **options: Any) -> bool:
+        """Whether there is a model to keep. It never sees the test images."""
+        from .estimate import Estimate
+
+        args = self.args
+        self.info(f"training with the {name} defense at eps {describe(args.eps)}...")
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # see the table
                 history = defend(
-                    model,
+                    classifier,
                     self.train,
                     name,
                     eps=args.eps,
-                    input_range=(0, 1),
-                    epochs=args.epochs or (args.limit and recipe.epochs),
-                    recipe=replace(
-                        recipe, learning_rate=args.learning_rate or recipe.learning_rate
-                    ),
+                    learning_rate=args.learning_rate,
+                    callbacks=[] if args.quiet else [Estimate()],
                     checkpoint=checkpoint_path(args.output_dir, name),
                     seed=args.seed,
                     verbose=self.verbose,
+                    **options,
                 )
         except TrainingFailed as error:
             self.unfit[name] = f"{str(error).partition(', so ')[0]}, and was not saved"
-            return
+            return False
         if history.collapsed and (best := history.best_epoch):
             info(f"note: {name} collapsed in epoch {history.collapsed[0]}; epoch {best} is kept")
-        self._keep(name, model, history)
+        self.histories[name] = history
+        return True
 
-    def _keep(self, name: str, model: keras.Model, history: History) -> None:
+    def file_for(self, name: str, model: keras.Model) -> Path:
+        """A resumed run may find the file there already, and then it must be this very model."""
         path = self.args.output_dir / f"{name}.keras"
-        copies = (load_model(path), model) if path.exists() else ()  # as a resumed run finds it
-        if len({weights_digest(copy.get_weights()) for copy in copies}) > 1:
+        if path.exists() and not holds_weights_of(path, model):
             raise InputError(f"{path} is not the model that this run made; move it, and resume")
-        self.models[name], self.histories[name] = save_model(model, path), history
+        return path
+
+    def _keep(self, name: str, model: keras.Model) -> None:
+        self.models[name] = Classifier(save_model(model, self.file_for(name, model)))
 
     def _describe_data(self) -> None:
         self.info(f"training on {self.train.describe()}")
@@ -146,9 +161,23 @@ class Run:
             name = whole.names[index]
             raise InputError(f"the class {name!r} has no images; fill or remove its folder")
         if args.image_size and (height, width) != (args.image_size,) * 2:
-            raise InputError("--image-size is for class folders; resize the arrays, or drop it")
-        if height * width > MAX_SIDE**2:
+            raise InputError(
+                f"--image-size is for class folders and a new network, and here the size is "
+                f"{width}x{height}; drop it, or resize the arrays"
+            )
+        if height * width > MAX_SIDE**2 and not args.model:
             raise InputError(
                 f"images of {width}x{height} would give the network a huge dense layer; "
                 f"shrink them to {MAX_SIDE}x{MAX_SIDE} or less"
             )
+
+
+def _data_for(args: Namespace, model: Classifier | None) -> Dataset:
+    if model:
+        data = data_for(model, args.data, ignore=args.output_dir)
+        train, test = (split and as_model_sees(model, split) for split in (data.train, data.test))
+        return replace(data, train=train, test=test or data.test)
+    shape = (args.image_size, args.image_size, None)
+    return load_data(
+        args.data, shape=shape, classes=args.names, on_white=True, ignore=args.output_dir
+    )

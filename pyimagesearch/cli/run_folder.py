@@ -8,12 +8,17 @@ from pathlib import Path
 import filelock
 
 from ..budget import Budget
+from ..datasets.class_lists import read_class_names
 from ..defenses import DEFENSES
+from ..defenses.recipes import check_rate
 from ..errors import InputError
 from ..files import RUN_SETTINGS, atomic, check_unused, write_json
-from ..zoo.runs import DEFAULTS, FORMAT, read_settings
+from ..zoo.hub import PINS, is_imagenet
+from ..zoo.runs import DEFAULTS, FORMAT, PIPELINE_DEFAULTS, read_settings
 
 DEFENSE_NAMES = ("finetune", *DEFENSES)
+TUTORIAL_DEFENSES = ("finetune", "mixed")
+_WITH_A_MODEL = {"defense": ["pgd"], "eps": 4 / 255}
 _SUMMARIES = ("report.json", "training.png", "examples.png")
 _ELSEWHERE = "choose another --output-dir"
 
@@ -21,26 +26,56 @@ _ELSEWHERE = "choose another --output-dir"
 def with_stored_settings(args: Namespace) -> Namespace:
     """Each setting as given, or else as the run to resume had it, or else its default.
 
-    A run to resume adds its `classes`, and the `digest` or `fingerprint` of its data.
+    A run to resume adds the `names` of its classes, and the `digest` or `fingerprint` of its data.
     """
     folder, args.data = args.output_dir, args.data and str(args.data.resolve())
+    if args.model and args.model not in (*PINS, "keras"):
+        args.model = str(Path(args.model).resolve())
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; {_ELSEWHERE}")
     earlier = read_settings(folder) if args.resume and (folder / RUN_SETTINGS).exists() else {}
-    given = {name: value for name in DEFAULTS if (value := getattr(args, name)) is not None}
+    typed = {name: getattr(args, name) for name in DEFAULTS}
+    given = {
+        name: value for name, value in typed.items() if value is not None and value is not False
+    }
     for name in given.keys() - {"data", "defense"}:  # data may move, and defenses may be added
         if earlier and given[name] != earlier[name]:
-            flag = "--" + name.replace("_", "-")
-            raise InputError(f"the run to resume had another {flag}; drop it, or {_ELSEWHERE}")
-    facts = {"resumed": bool(earlier), "classes": None, "digest": None, "fingerprint": None}
-    vars(args).update(facts | DEFAULTS | earlier | given)
+            raise InputError(
+                f"the run to resume had another {flag(name)}; drop it, or {_ELSEWHERE}"
+            )
+    names = read_class_names(args.classes) if args.classes else earlier.get("classes")
+    facts = {
+        "resumed": bool(earlier),
+        "names": tuple(names or ()),
+        "digest": None,
+        "fingerprint": None,
+    }
+    defaults = DEFAULTS | (_WITH_A_MODEL if args.model else {})
+    vars(args).update(facts | defaults | earlier | given | {"classes": args.classes})
     wanted = {*args.defense, *earlier.get("defense", ())}
     args.defense = [name for name in DEFENSE_NAMES if name in wanted]
-    Budget(args.eps)
-    if args.learning_rate is not None and not 0 < args.learning_rate < float("inf"):
-        raise InputError(f"the learning rate must be above 0, not {args.learning_rate:g}")
+    _check_settings(args, given)
     _check_free(args)
     return args
+
+
+def _check_settings(args: Namespace, given: dict) -> None:
+    Budget(args.eps)
+    check_rate(args.learning_rate)
+    if not args.model:
+        for name in given.keys() & PIPELINE_DEFAULTS:
+            raise InputError(f"{flag(name)} is for your own model; add --model, or leave it out")
+        return
+    for name in given.keys() & {"arch", "finetune_split"}:
+        raise InputError(f"{flag(name)} is for a new network; leave it out, or --model")
+    for name in {*args.defense} & {*TUTORIAL_DEFENSES}:
+        raise InputError(f"{name} is the tutorial's, and does not hold; with --model, use pgd")
+    if not args.eps:
+        raise InputError("eps 0 leaves nothing to resist; give one such as --eps 4/255")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 @contextmanager
@@ -78,5 +113,8 @@ def _check_free(args: Namespace) -> None:
         raise InputError(f"{folder} already holds a run; {_ELSEWHERE}{hint}")
     if has_settings:  # a run that stopped before its first epoch, unless they are not ours
         read_settings(folder)
-    files = [f"{name}.keras" for name in ("undefended", *args.defense) if name not in started]
+    made = args.defense if args.model else ["undefended", *args.defense]
+    files = [f"{name}.keras" for name in made if name not in started]
+    if args.model and is_imagenet(args.model) and not args.resumed:
+        files.append("original.keras")
     check_unused((folder / file for file in files + [*_SUMMARIES] * (not started)), _ELSEWHERE)

@@ -1,7 +1,5 @@
 """The training script's closing table: every model under old and fresh attacks."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -17,14 +15,14 @@ from ..errors import InputError
 from ..files import write_json
 from ..robustness import check, evaluate
 from ..robustness.trust import OnlyGuesses
-from ..speed.imports import keras
 from ..zoo.runs import DEFAULTS
 from . import info
 from .run import Run
+from .run_folder import TUTORIAL_DEFENSES
 
 REPORT_FORMAT = 1
 _FAIR_PART = 0.4  # of the best clean accuracy: what a model must keep to be recommended
-SAMPLE = 1000  # images for the full cascade
+SAMPLE, _SMALLEST_SAMPLE = 1000, 100  # images for the full cascade
 COLUMNS = {
     "clean": "clean",
     "old_fgsm": "old FGSM",
@@ -34,43 +32,51 @@ COLUMNS = {
     "proved": "proved",
 }
 LEGEND = """\
-old FGSM: made on the undefended model. fresh: made on the model in that row.
-fresh PGD: FGSM, then up to 40 steps of PGD. all attacks: APGD and Square as well."""
+old FGSM: made on the first model. fresh: made on the model in that row.
+fresh PGD: FGSM, then up to 40 steps of PGD. all attacks: APGD, min-norm and Square too."""
 _ESTIMATE = f"A range is an estimate: the 95% interval from a sample of up to {SAMPLE:,} images."
 
 Scores = dict[str, float]
 
 
-def attack_and_report(run: Run) -> None:
-    """Attack every model afresh, print the table, and save the report and pictures."""
-    from .figures import draw_training
-
-    args, undefended, folder = run.args, run.models["undefended"], run.args.output_dir
+def attack_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
+    """Attack every model afresh, and print the table. The first model is the undefended one."""
+    args, undefended = run.args, next(iter(run.models.values()))
     run.info("attacking each model afresh...")
     scores = {}
     for name, model in run.models.items():
-        scores[name] = score(model, undefended, run.test, args.eps, args.seed, not args.quiet)
-        if reason := objection(model, run.data.test):
+        scores[name] = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
+        if name != "original" and (reason := objection(model, run.data.test)):
             run.unfit[name] = reason
-    info(f"accuracy on {len(run.test)} test images at eps {describe(args.eps)}:")
+    info(f"accuracy on {len(test)} test images at eps {describe(args.eps)}:")
     print(f"\n{table(scores)}\n")
+    return scores
+
+
+def recommend(run: Run, scores: Mapping[str, Scores]) -> str | None:
     for name, reason in run.unfit.items():
         info(f"do not use {name}: {reason}")
-    best = best_model(scores, run.unfit)
-    if best:
+    if best := best_model(scores, run.unfit):
         info(
-            f"Only fresh attacks test a defense: use {folder / best}.keras, which keeps "
-            f"{_cell(scores[best], 'all_attacks')} under all of them."
+            f"Only fresh attacks test a defense: use {run.args.output_dir / best}.keras, which "
+            f"keeps {cell(scores[best], 'all_attacks')} under all of them."
         )
     else:
-        tried = {*args.defense} - {"finetune", "mixed"}
+        tried = {*run.args.defense} - {*TUTORIAL_DEFENSES}
         remedy = "a new run with less --eps, or more --epochs or data" if tried else "--defense pgd"
         info(f"No model here holds under fresh attacks, so try {remedy}.")
+    return best
 
+
+def save(run: Run, test: Split, scores: Mapping[str, Scores], best: str | None) -> None:
+    """The report and the pictures."""
+    from .figures import draw_training
+
+    args, folder = run.args, run.args.output_dir
     report = {
         "format": REPORT_FORMAT,
         "settings": {name: getattr(args, name) for name in DEFAULTS},
-        "test_images": len(run.test),
+        "test_images": len(test),
         "tutorial": run.tutorial,
         "table": scores,
         "unfit": run.unfit,
@@ -78,17 +84,24 @@ def attack_and_report(run: Run) -> None:
         "training": {name: asdict(history) for name, history in run.histories.items()},
     }
     write_json(folder / "report.json", report)
-    draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
-    draw(folder / "examples.png", run.models, run.test, args.eps, run.names)
+    if run.histories:
+        draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
+    draw(folder / "examples.png", run.models, test, args.eps, run.names)
     run.info(f"models, report.json and pictures are in {folder}")
 
 
 def score(
-    model: keras.Model, undefended: keras.Model, test: Split, eps: float, seed: int, progress: bool
+    model: Classifier,
+    undefended: Classifier,
+    test: Split,
+    eps: float,
+    seed: int,
+    progress: bool,
+    sample: int = SAMPLE,
 ) -> Scores:
     """One row. The checks are off, since a collapsed model belongs in the table too."""
-    run = partial(evaluate, Classifier(model, (0, 1)), eps=eps, checks=False, seed=seed)
-    old = run(test, attacks=["fgsm"], source=Classifier(undefended, (0, 1)), proofs=False)
+    run = partial(evaluate, model, eps=eps, checks=False, seed=seed)
+    old = run(test, attacks=["fgsm"], source=undefended, proofs=False)
     fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
 
     # To save time, the whole cascade meets only a sample of the images still in doubt.
@@ -96,9 +109,9 @@ def score(
     doubtful = np.flatnonzero(in_doubt)
     share = low = high = 1.0  # of those, that stand
     if len(doubtful):
-        count = max(round(SAMPLE * in_doubt.mean()), SAMPLE // 10)
-        sample = test.select(doubtful).hold_out(count, seed)[1]
-        (result,) = run(sample, proofs=False, progress=progress).results
+        count = max(round(sample * in_doubt.mean()), _SMALLEST_SAMPLE)
+        drawn = test.select(doubtful).hold_out(count, seed)[1]
+        (result,) = run(drawn, proofs=False, progress=progress).results
         share = result.robust_accuracy
         low, high = result.interval if count < len(doubtful) else (share, share)
     proofs = 0 if fresh.proved is None else int(fresh.proved.sum())
@@ -113,10 +126,10 @@ def score(
     }
 
 
-def objection(model: keras.Model, test: Split) -> str | None:
+def objection(model: Classifier, test: Split) -> str | None:
     """Why the evaluation command would refuse this model on this data, if it would."""
     try:
-        check(Classifier(model, (0, 1)), test)
+        check(model, test)
     except OnlyGuesses:
         return "it is no better than guessing"
     except InputError as error:
@@ -130,7 +143,7 @@ def table(scores: Mapping[str, Scores]) -> str:
     columns = [key for key in COLUMNS if key != "proved" or any_proof]
     lines = ["model".ljust(10) + "".join(f"{COLUMNS[key]:>13}" for key in columns)]
     for name, row in scores.items():
-        lines.append(name.ljust(10) + "".join(f"{_cell(row, key):>13}" for key in columns))
+        lines.append(name.ljust(10) + "".join(f"{cell(row, key):>13}" for key in columns))
     return "\n".join([*lines, "", LEGEND, *[_ESTIMATE] * any(map(_is_estimate, scores.values()))])
 
 
@@ -138,7 +151,7 @@ def _is_estimate(row: Scores) -> bool:
     return row["all_attacks_low"] < row["all_attacks_high"]
 
 
-def _cell(row: Scores, column: str) -> str:
+def cell(row: Scores, column: str) -> str:
     if column == "all_attacks" and _is_estimate(row):
         return f"{100 * row['all_attacks_low']:.1f}-{row['all_attacks_high']:.1%}"
     return f"{row[column]:.2%}"
@@ -152,15 +165,15 @@ def best_model(scores: Mapping[str, Scores], unfit: Collection[str]) -> str | No
 
 
 def draw(
-    path: Path, models: Mapping[str, keras.Model], test: Split, eps: float, names: Sequence[str]
+    path: Path, judges: Mapping[str, Classifier], test: Split, eps: float, names: Sequence[str]
 ) -> None:
     """Ten test images, clean and under the table's attacks, with each model's answers."""
     from .figures import captioned, draw_grid
 
     clean, labels = test.first(10).arrays()
-    judges = {name: Classifier(model, (0, 1)) for name, model in models.items()}
-    old = attacks.fgsm(judges["undefended"], clean, labels, eps).images
-    shown = [("undefended", "clean", clean)]
+    undefended = next(iter(judges))
+    old = attacks.fgsm(judges[undefended], clean, labels, eps).images
+    shown = [(undefended, "clean", clean)]
     for name, judge in judges.items():
         fresh = attacks.pgd(judge, clean, labels, eps).images
         shown += [(name, "old FGSM", old), (name, "fresh PGD", fresh)]

@@ -51,7 +51,10 @@ def class_table(report: Report) -> list[list[str]]:
         for result in report.per_class
     ]
     ends = ["most often becomes", *(becomes(report, result) for result in report.per_class)]
-    return [[*(cell for cell in row if cell), end] for row, end in zip([header, *rows], ends, strict=True)]
+    return [
+        [*(cell for cell in row if cell), end]
+        for row, end in zip([header, *rows], ends, strict=True)
+    ]
 
 
 def curve_points(report: Report) -> Iterator[tuple[float, float]]:

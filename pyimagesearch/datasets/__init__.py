@@ -30,7 +30,7 @@ class Dataset:
         """How many images `for_training` sets aside: of undivided data, a fifth."""
         return len(self.test) if self.train else len(self.test) // 5
 
-    def limited(self, count: int) -> "Dataset":
+    def limited(self, count: int) -> Dataset:
         """A fair sample, with `count` images to train on and about a fifth as many to test."""
         if self.train:
             return replace(self, train=self.train.first(count), test=self.test.first(count // 5))
@@ -40,8 +40,10 @@ class Dataset:
         """Training images, and test images that are not among them. This reads every image."""
         if not self.train and len(self.test) < 25:
             raise InputError(f"{len(self.test)} images are too few to train on; 25 at least")
-        test = self.test.with_digests()
-        train, test = (self.train, test) if self.train else test.hold_out(self.test_size)
+        if self.train:
+            train, test = self.train.cached(), self.test.cached().with_digests()
+        else:
+            train, test = self.test.cached().with_digests().hold_out(self.test_size)
         return train, _some_of(replace(test.without(train.digests), for_training_only=False))
 
 

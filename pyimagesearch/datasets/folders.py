@@ -95,7 +95,8 @@ def _lazy_split(
 
     # An image that a model was trained on is recorded as it is when stretched.
     whole = _lazy_split(labels, shape, decoding._replace(crop=None), all_files) if crop else None
-    return Split(read, np.array([*labels.values()]), shape, uncropped=whole, files=np.array(files))
+    indices = np.array([*labels.values()])
+    return Split(read, indices, shape, uncropped=whole, files=np.array(files), decodes=True)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from .names import readable
 MAX_CLASSES = 100_000
 _VALUES_PER_CHUNK = 4_000_000
 _CLASSES_SHOWN = 30
+_CACHE_BYTES = 2**30  # 21,000 colour images of 128x128
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class Split:
     origin: str = ""  # in words: where the images are, and how they are read
     for_training_only: bool = False  # by its name
     known_digests: np.ndarray | None = field(default=None, repr=False)
-    uncropped: "Split | None" = field(default=None, repr=False)  # whose digests stand for ours
+    uncropped: Split | None = field(default=None, repr=False)  # whose digests stand for ours
     files: np.ndarray | None = field(default=None, repr=False)  # (n,) paths, for class folders
+    decodes: bool = False  # whether each read opens those files again
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,6 +49,25 @@ class Split:
             uncropped=self.uncropped and self.uncropped.select(positions),
             files=None if self.files is None else self.files[positions],
         )
+
+    def cached(self) -> Self:
+        """Each file is decoded once and kept, until the cache is full. Others are read anew."""
+        if not self.decodes:
+            return self
+        room = min(_CACHE_BYTES // math.prod(self.shape), len(self))
+        pixels, is_kept = np.empty((room, *self.shape), np.uint8), np.zeros(len(self), bool)
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            images, known = np.empty((len(rows), *self.shape), np.float32), is_kept[rows]
+            images[known] = pixels[rows[known]] / np.float32(255)
+            if not known.all():
+                images[~known] = self.read(rows[~known])
+                new = ~known & (rows < room)
+                pixels[rows[new]] = np.rint(images[new] * 255)
+                is_kept[rows[new]] = True
+            return images
+
+        return replace(self, read=read, decodes=False)
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """All the images and labels at once."""

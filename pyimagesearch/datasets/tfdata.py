@@ -1,7 +1,5 @@
 """A user's `tf.data` pipeline: bringing it to 0-1 images, and picking images out of it."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from typing import NamedTuple

@@ -18,14 +18,14 @@ _STRAY = ("__MACOSX", "__pycache__", "@eaDir")
 class Folder:
     path: Path
     own: list[Path]  # the images directly inside
-    subfolders: list["Folder"]  # in alphabetical order
+    subfolders: list[Folder]  # in alphabetical order
 
     @property
     def name(self) -> str:
         return normal_form(self.path.name).strip()
 
     @property
-    def filled(self) -> list["Folder"]:
+    def filled(self) -> list[Folder]:
         """The subfolders that have images, however deep."""
         return [folder for folder in self.subfolders if folder.own or folder.filled]
 

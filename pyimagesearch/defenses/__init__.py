@@ -1,11 +1,10 @@
 """Training a Keras classifier against an adversary."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,15 +19,16 @@ from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
 from . import ibp, mixed, pgd
-from .checkpoints import History
+from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
-from .recipes import Recipe
+from .recipes import Defense, Recipe, check_rate
+from .tuning import is_trained
 from .validation import comparison, figure, validate
 
 DEFENSES = {"mixed": mixed.DEFENSE, "pgd": pgd.DEFENSE, "ibp": ibp.DEFENSE}
 
 _NOTABLE_LOSS = 0.05  # of clean accuracy
-_SETS_THE_RATE = "the rate has a schedule already; set its peak as the learning_rate of recipe="
+_SETS_THE_RATE = "the rate has a schedule already; set its peak with learning_rate="
 _UNFIT_CALLBACKS = {
     "BackupAndRestore": "pass checkpoint= instead",
     "LearningRateScheduler": _SETS_THE_RATE,
@@ -44,6 +44,7 @@ def defend(
     eps: float = 0.1,
     input_range: tuple[float, float] | None = None,
     epochs: int | None = None,
+    learning_rate: float | None = None,
     recipe: Recipe | None = None,
     validation: Any = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
@@ -53,17 +54,17 @@ def defend(
 ) -> History:
     """Train `model` in place, by a `defense` of `DEFENSES`, to resist L-infinity changes of `eps`.
 
+    A model that is trained already is fine-tuned, and whatever is not `trainable` stays as it is.
     If it would be left worse off, it gets its first weights back and `TrainingFailed` is raised.
 
     data: `(images, labels)`, a batched `tf.data.Dataset` of them, or what `--data` takes.
     input_range: the model's black and white. For any other pipeline, pass a `Classifier`.
-    epochs, recipe: in place of the defense's own.
+    epochs, learning_rate, recipe: in place of the defense's own. The rate is Adam's, at its peak.
     validation: the most robust epoch on these images is kept; by default a tenth of `data`.
     checkpoint: a file to store each epoch in. The same run goes on from the one it finds.
     seed: for the choice of validation images and the order of batches.
     callbacks, verbose: as for `Model.fit`.
     """
-    from ..classifier.foreign import Foreign
     from .supervisor import Supervisor
     from .trainer import Trainer
 
@@ -73,12 +74,13 @@ def defend(
         if any(isinstance(callback, getattr(keras.callbacks, name)) for callback in callbacks):
             raise InputError(f"defend cannot use {name}: {remedy}")
     classifier = model if isinstance(model, Classifier) else Classifier(model, input_range)
-    if isinstance(model := classifier.model, Foreign):
-        raise InputError("only a Keras 3 model can be trained")
-    method, eps = DEFENSES[defense], Budget(eps).eps
-    recipe = recipe or method.recipe(eps)
+    check_trainable(classifier)
+    check_rate(learning_rate)
+    model, method, eps = classifier.model, DEFENSES[defense], Budget(eps).eps
+    recipe = recipe or _recipe_for(model, method, eps, checkpoint)
+    recipe = replace(recipe, learning_rate=learning_rate or recipe.learning_rate)
 
-    feed = feed_for(classifier, data, validation, recipe.batch_size, seed)
+    feed = feed_for(classifier, data, validation, recipe, seed)
     _check_fit(classifier, feed)
     if method.check:
         method.check(classifier, feed.validation.shape)
@@ -87,7 +89,7 @@ def defend(
         batches = of_length(method.batches(classifier, batches, eps), len(batches))
 
     with model.distribute_strategy.scope():
-        trainer = Trainer(classifier, method, recipe, eps, steps=epochs * len(batches))
+        trainer = Trainer(classifier, method, recipe, eps, epochs * len(batches), feed)
     run = {"defense": defense, "eps": eps, "data": feed.identity, "seed": int(seed)}
     run |= {"recipe": asdict(recipe) | {"epochs": None}, "input range": [*classifier.input_range]}
     if classifier.pipeline != Pipeline(classifier.input_range):
@@ -107,6 +109,28 @@ def defend(
     elif figure(history.kept, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
         warnings.warn(f"robustness had a price: {comparison(history.kept, before)}", stacklevel=2)
     return history
+
+
+def check_trainable(classifier: Classifier) -> None:
+    from ..classifier.foreign import Foreign
+
+    if isinstance(classifier.model, Foreign):
+        raise InputError(
+            "only a Keras 3 model can be trained, though this one can be evaluated; rebuild it in "
+            "Keras 3 and load its weights, or start from ImageNet with --model resnet18"
+        )
+
+
+def _recipe_for(
+    model: keras.Model, method: Defense, eps: float, checkpoint: PathLike | None
+) -> Recipe:
+    """A run that was interrupted has trained the model, so it goes on as it began."""
+    if checkpoint and Path(checkpoint).exists():
+        began = read_checkpoint(Path(checkpoint)).run.get("recipe", {})
+        fine_tunes = began.get("fine_tunes", False)
+    else:
+        fine_tunes = is_trained(model.weights)
+    return method.tuning(eps) if fine_tunes and method.tuning else method.recipe(eps)
 
 
 def _check_fit(classifier: Classifier, feed: Feed) -> None:

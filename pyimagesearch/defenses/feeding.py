@@ -1,7 +1,5 @@
 """Turning users' training data into batches for `fit`, and images to validate on."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,8 +14,8 @@ from ..errors import InputError
 from ..robustness.data import data_for, split_for
 from ..speed.imports import tf
 from ..zoo.seen import Seen, seen_by
+from .recipes import Recipe
 
-_VALIDATION_IMAGES = 2000
 _FEWEST_IMAGES = 20
 _SCORING_BATCH = 256
 _ENOUGH_UNSEEN = 100  # images, or half of those kept back, to choose an epoch by
@@ -33,19 +31,19 @@ class Feed:
     validation_is_unseen: bool = True  # if not, no epoch may be chosen by it
 
 
-def feed_for(classifier: Classifier, data: Any, validation: Any, size: int, seed: int) -> Feed:
+def feed_for(classifier: Classifier, data: Any, validation: Any, recipe: Recipe, seed: int) -> Feed:
     """Without `validation`, a tenth of `data` is kept back, if possible from what the model has
-    not been trained on. `size` is that of a batch; a pipeline keeps its own."""
+    not been trained on. A pipeline keeps its own size of batch."""
     reading = Reading(classifier.takes_rows, classifier.pipeline)
     given, earlier = None, seen_by(classifier.model) or Seen()
     if isinstance(validation, tf.data.Dataset):
         pipeline = tfdata.standardised(validation, reading)
-        given = tfdata.sample(pipeline, _VALIDATION_IMAGES)
+        given = tfdata.sample(pipeline, recipe.validation_images)
     elif validation is not None:
-        given = split_for(classifier, validation)
+        given = split_for(classifier, validation).cached()
 
     if isinstance(data, tf.data.Dataset):
-        feed = _from_pipeline(tfdata.standardised(data, reading), given, earlier)
+        feed = _from_pipeline(tfdata.standardised(data, reading), given, earlier, recipe)
         if len(files := tfdata.files_behind(data)) == len(feed.labels):
             # Keras decodes and resizes a little differently, so record them as we read them too.
             digests = file_digests(files, feed.validation.shape)
@@ -53,7 +51,7 @@ def feed_for(classifier: Classifier, data: Any, validation: Any, size: int, seed
     else:
         if isinstance(data, str | os.PathLike):
             data, _ = data_for(classifier, data).for_training()
-        feed = _from_split(split_for(classifier, data), given, earlier, size, seed)
+        feed = _from_split(split_for(classifier, data).cached(), given, earlier, recipe, seed)
 
     unseen = feed.validation.without(np.concatenate([feed.seen.trained, earlier.trained]))
     if given and not unseen:
@@ -63,17 +61,22 @@ def feed_for(classifier: Classifier, data: Any, validation: Any, size: int, seed
     return replace(feed, validation_is_unseen=False)
 
 
-def _from_split(split: Split, given: Split | None, earlier: Seen, size: int, seed: int) -> Feed:
+def _from_split(
+    split: Split, given: Split | None, earlier: Seen, recipe: Recipe, seed: int
+) -> Feed:
     held_out = split.with_digests().select(np.arange(0))
     if not given:
         order = np.random.default_rng(seed).permutation(len(split))
         order = order[_unseen_first(split.digests[order], earlier)]
-        split, held_out = split.cut(order, _validation_size(len(split)))
+        split, held_out = split.cut(order, _validation_size(len(split), recipe))
     seen, identity = Seen(split.digests, held_out.digests), data_digest(split.digests, split.labels)
-    return Feed(batches(split, size, seed), split.labels, seen, identity, given or held_out)
+    shuffled = batches(split, recipe.batch_size, seed)
+    return Feed(shuffled, split.labels, seen, identity, given or held_out)
 
 
-def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen) -> Feed:
+def _from_pipeline(
+    dataset: tf.data.Dataset, given: Split | None, earlier: Seen, recipe: Recipe
+) -> Feed:
     """A pipeline may reshuffle, so images are kept back by their content, not by their position.
 
     One that augments gives other images each time, and then none can be kept back.
@@ -83,12 +86,12 @@ def _from_pipeline(dataset: tf.data.Dataset, given: Split | None, earlier: Seen)
     identity = data_digest(digests, labels) if is_steady else f"{len(digests)} changing images"
     if given or not is_steady:
         seen = Seen(np.union1d(digests, again.digests))
-        validation = given or tfdata.sample(dataset, _VALIDATION_IMAGES)
+        validation = given or tfdata.sample(dataset, recipe.validation_images)
         whole = of_length(dataset, len(sizes), tune=True)
         return Feed(whole, labels, seen, identity, validation, validation_is_unseen=bool(given))
 
     distinct = np.unique(digests)  # in the order of their hashes, which is as good as a shuffle
-    held = distinct[_unseen_first(distinct, earlier)][: _validation_size(len(distinct))]
+    held = distinct[_unseen_first(distinct, earlier)][: _validation_size(len(distinct), recipe)]
     validation = tfdata.gather(dataset, lambda x: np.isin(digests_of(x), held))
     trained = digests[~np.isin(digests, held)]
     size = min(sizes[0], len(trained))
@@ -100,12 +103,12 @@ def _unseen_first(digests: np.ndarray, earlier: Seen) -> np.ndarray:
     return np.argsort(np.isin(digests, earlier.trained), kind="stable")
 
 
-def _validation_size(images: int) -> int:
+def _validation_size(images: int, recipe: Recipe) -> int:
     if images < _FEWEST_IMAGES:
         raise InputError(
             f"{images} images are too few to train and validate on; {_FEWEST_IMAGES} at least"
         )
-    return min(images // 10, _VALIDATION_IMAGES)
+    return min(images // 10, recipe.validation_images)
 
 
 def batches(split: Split, size: int = _SCORING_BATCH, seed: int | None = None) -> tf.data.Dataset:

@@ -17,7 +17,7 @@ def check(classifier: Classifier, shape: tuple[int, ...]) -> None:
         )
 
 
-def initialise(network: "keras.Sequential") -> None:
+def initialise(network: keras.Sequential) -> None:
     from ..simplecnn import start_sparse
 
     start_sparse(network)

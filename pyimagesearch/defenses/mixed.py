@@ -26,5 +26,5 @@ def batches(classifier: Classifier, normal: Any, eps: float) -> Any:
 DEFENSE = Defense(
     lambda eps: Recipe("simple", epochs=5, learning_rate=1e-3, batch_size=64),
     batches=batches,
-    fine_tunes=True,
+    builds_on_undefended=True,
 )

@@ -1,5 +1,6 @@
 """Adversarial training (Madry et al., 2018): each image is replaced by its PGD adversary."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..attacks.goals import loss_gradient
@@ -10,6 +11,7 @@ from ..speed.imports import keras, tf
 from .recipes import Defense, Recipe
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
+_ONE_STEP_EPS = 8.5 / 255
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
 
 
@@ -17,6 +19,14 @@ def recipe(eps: float) -> Recipe:
     if eps <= _WIDE_EPS:
         return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
     return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
+
+
+def tuning(eps: float) -> Recipe:
+    """Against a small eps, one step from a noisy start does nearly as well (Wong et al., 2020)."""
+    common = {"ramp": 0.1, "validation_images": 128, "fine_tunes": True}
+    if eps <= _ONE_STEP_EPS:
+        return Recipe("simple", 10, 2.5e-4, batch_size=32, attack_steps=1, **common)
+    return replace(recipe(eps), learning_rate=1e-3, batch_size=64, **common)
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:
@@ -29,4 +39,4 @@ def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe:
     return x
 
 
-DEFENSE = Defense(recipe, examples=examples)
+DEFENSE = Defense(recipe, tuning, examples=examples)

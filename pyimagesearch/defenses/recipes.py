@@ -9,6 +9,7 @@ import numpy as np
 
 from ..attacks import pgd
 from ..classifier import Classifier
+from ..errors import InputError
 
 _FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
 _VALIDATION_STEPS = 20  # of PGD: enough to rank epochs
@@ -16,7 +17,7 @@ _VALIDATION_STEPS = 20  # of PGD: enough to rank epochs
 
 @dataclass(frozen=True)
 class Recipe:
-    """Training settings. The defaults were chosen on validation splits of MNIST."""
+    """Training settings. Each defense's own were chosen on validation images."""
 
     arch: str  # the network that the training script builds for it: "simple" or "large"
     epochs: int
@@ -26,9 +27,16 @@ class Recipe:
     ramp: float = 0.0  # the share of the run over which eps grows from zero
     attack_steps: int = 0
     sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
+    validation_images: int = 2000  # at most
+    fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         return max(self.epochs, min(math.ceil(_FEWEST_STEPS / steps_per_epoch), _MOST_EPOCHS))
+
+
+def check_rate(learning_rate: float | None) -> None:
+    if learning_rate is not None and not 0 < learning_rate < math.inf:
+        raise InputError(f"the learning rate must be above 0, not {learning_rate:g}")
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:
@@ -40,10 +48,11 @@ class Defense:
     """Only the recipe is required. What is left out is done as in plain training."""
 
     recipe: Callable[[float], Recipe]  # for an eps
+    tuning: Callable | None = None  # eps -> the recipe for a model that is trained already
     batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
     examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
     logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits
     is_robust: Callable = survives_pgd  # how an epoch is validated
     check: Callable | None = None  # (classifier, image shape) refuses a model that it cannot train
     initialise: Callable | None = None  # (network) redraws the weights of a new one
-    fine_tunes: bool = False  # whether the script starts it from the undefended model
+    builds_on_undefended: bool = False  # whether the script starts from that model

@@ -1,6 +1,8 @@
 """The Keras model that wraps a classifier, so that `fit` trains it against an adversary."""
 
+import copy
 import math
+from functools import partial
 from typing import Any
 
 import keras
@@ -9,8 +11,10 @@ import tensorflow as tf
 from ..classifier import Classifier
 from ..classifier.chains import leaf_layers
 from ..speed import kernels
+from ..speed.precision import in_bfloat16
 from ..zoo.seen import enter_in_ledger
-from . import statistics
+from . import statistics, tuning
+from .feeding import Feed
 from .recipes import Defense, Recipe
 
 _MEMORY = 100  # steps of BatchNorm's averages: so the attack meets the model as it is now
@@ -26,7 +30,13 @@ class Trainer(keras.Model):
     """
 
     def __init__(
-        self, classifier: Classifier, defense: Defense, recipe: Recipe, eps: float, steps: int
+        self,
+        classifier: Classifier,
+        defense: Defense,
+        recipe: Recipe,
+        eps: float,
+        steps: int,
+        feed: Feed,
     ) -> None:
         super().__init__(dtype="float32")  # whatever Keras's global policy is
         self.network, self.classifier = classifier.model, classifier
@@ -35,10 +45,17 @@ class Trainer(keras.Model):
         self.fused = kernels.fused_pass(self.network, _MEMORY)
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
+        if recipe.fine_tunes:
+            self.classifier = copy.copy(classifier)
+            self.classifier.stand_in = partial(tuning.run, self.network)
+            self.mirrorable = tuning.mirrorable(classifier, feed.validation)
+            self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
 
         rise, fall, peak = _WARM_UP * steps, (1 - _WARM_UP) * steps, recipe.learning_rate
         schedule = keras.optimizers.schedules.CosineDecay
         optimizer = kernels.Adam(schedule(0.0, fall, warmup_target=peak, warmup_steps=rise))
+        if recipe.fine_tunes:
+            optimizer.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
         if "float16" in [getattr(x, "compute_dtype", None) for x in leaf_layers(self.network)]:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # or small gradients vanish
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -56,7 +73,16 @@ class Trainer(keras.Model):
         return self.logits(self.examples(images, labels), labels)
 
     def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, Any]:
-        return super().train_step((data, data[1]))
+        (images, labels), weights = data, None
+        if self.recipe.fine_tunes:
+            images = tuning.varied(images, tf.gather(self.mirrorable, labels))
+            weights = tf.gather(self.class_weights, labels)
+        return super().train_step(((images, labels), labels, weights))
+
+    def make_train_function(self, force: bool = False) -> None:
+        super().make_train_function(force)
+        if self.recipe.fine_tunes:
+            self.train_function: Any = in_bfloat16()(self.train_function)
 
     def share_done(self) -> tf.Tensor:
         return tf.cast(self.optimizer.iterations + 1, tf.float32) / self.steps
@@ -74,13 +100,18 @@ class Trainer(keras.Model):
     def logits(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         if own := self.defense.logits:
             return own(self.classifier, x, labels, self.eps_now(), kernels.momentum_for(_MEMORY))
-        run = self.fused or (lambda x: self.network(x, training=True))
+        if self.recipe.fine_tunes:
+            run = partial(tuning.run, self.network, memory=_MEMORY)
+        else:
+            run = self.fused or partial(self.network, training=True)
         return self.classifier.forward_with(x, run)
 
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         has_caught_up = (self.fused or self.defense.logits) and len(batches) >= _MEMORY
-        if statistics.moving_statistics(self.network) and not has_caught_up:
+        if statistics.moving_statistics(self.network) and not (
+            has_caught_up or self.recipe.fine_tunes  # which starts from good ones
+        ):
             examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]
             statistics.refresh(self.network, logits, made)

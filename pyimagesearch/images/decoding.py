@@ -88,6 +88,6 @@ def _is_needed(profile: bytes) -> bool:
         opened = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         shown = ImageCms.profileToProfile(Image.fromarray(grid), opened, _SRGB)
         named_srgb = "srgb" in ImageCms.getProfileDescription(opened).lower()
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return False
     return not named_srgb or np.abs(np.asarray(shown, int) - grid).max() > 3

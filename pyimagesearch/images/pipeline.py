@@ -1,7 +1,5 @@
 """What is done to an image's 0-1 pixels before a model gets them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -28,7 +28,7 @@ def attack_photos(
     *,
     source: int | None = None,
     on_step: Callable[..., None] | None = None,
-) -> list["Adversary"]:
+) -> list[Adversary]:
     """Attack each photo, encode it as a file, and ask the model what that file shows.
 
     photos: uint8 RGB or grey arrays of any size, or what `read_photo` gives.

@@ -17,7 +17,9 @@ from ..images import fit
 from ..utils import imagenet_names
 
 
-def data_for(classifier: Classifier, path: PathLike | None = None) -> Dataset:
+def data_for(
+    classifier: Classifier, path: PathLike | None = None, ignore: PathLike | None = None
+) -> Dataset:
     """`load_data`, with the model's size, crop and classes."""
     return load_data(
         path,
@@ -25,6 +27,7 @@ def data_for(classifier: Classifier, path: PathLike | None = None) -> Dataset:
         classes=classifier.names,
         on_white=is_ours(classifier.model),
         rows_as_stored=classifier.takes_rows,
+        ignore=ignore,
         crop=classifier.crop,
         photo_side=USUAL_PHOTO[0],
         pipeline=classifier.pipeline,

@@ -5,7 +5,7 @@ Models" (2018), https://arxiv.org/abs/1810.12715. A box of inputs is pushed thro
 layer by layer, as a centre and a radius.
 """
 
-from __future__ import annotations
+from __future__ import annotations  # or the fields' types would load TensorFlow
 
 import math
 from collections.abc import Callable

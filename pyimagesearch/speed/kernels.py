@@ -36,10 +36,14 @@ class Fused(keras.Model):
 class Adam(keras.optimizers.Adam):
     """Keras's Adam, with the same arguments."""
 
+    rate_factors: tuple[float, ...] = ()  # if given, one for each variable that it was built for
+
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)  # as in Keras's guide to custom optimisers
+        if self.rate_factors:
+            learning_rate *= self.rate_factors[index]
         if self.amsgrad:
             return super().update_step(gradient, variable, learning_rate)
-        index = self._get_variable_index(variable)  # as in Keras's guide to custom optimisers
         steps = tf.cast(self.iterations + 1, variable.dtype)
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
@@ -68,8 +72,8 @@ def fused_pass(model: keras.Model, memory: int) -> Callable[[tf.Tensor], tf.Tens
 
     def run(x: tf.Tensor) -> tf.Tensor:
         for layer, _, _ in chain:
-            if type(layer) is BatchNormalization and layer.trainable:
-                x = _normalise(layer, x, min(momentum_for(memory), layer.momentum))
+            if can_normalise(layer, x.shape.rank):
+                x = normalise(layer, x, memory)
             else:
                 x = layer(x, training=True)
         return x
@@ -78,20 +82,28 @@ def fused_pass(model: keras.Model, memory: int) -> Callable[[tf.Tensor], tf.Tens
 
 
 def _resists(link: Link) -> bool:
-    """A BatchNorm that the fused kernel cannot stand in for."""
+    """A BatchNorm that learns, and that the fused kernel cannot stand in for."""
     layer, rank, _ = link
-    return type(layer) is BatchNormalization and not (
-        (layer.scale and layer.center and layer.epsilon > 1e-5)
+    return type(layer) is BatchNormalization and layer.trainable and not can_normalise(layer, rank)
+
+
+def can_normalise(layer: Any, rank: int) -> bool:
+    return (
+        type(layer) is BatchNormalization
+        and (layer.trainable and layer.epsilon >= 1e-5)  # the kernel's least
         and (rank in (2, 4) and layer.axis in (-1, rank - 1))
         and not (layer.synchronized or getattr(layer, "renorm", False))
     )
 
 
-def _normalise(layer: BatchNormalization, x: tf.Tensor, momentum: float) -> tf.Tensor:
+def normalise(layer: BatchNormalization, x: tf.Tensor, memory: int) -> tf.Tensor:
+    """The layer in training mode."""
+    gamma = layer.gamma if layer.scale else tf.ones(layer.moving_mean.shape)
+    beta = layer.beta if layer.center else tf.zeros(layer.moving_mean.shape)
     outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
         x if x.shape.rank == 4 else x[:, None, None],
-        *(layer.gamma, layer.beta, layer.moving_mean, layer.moving_variance, layer.epsilon),
-        exponential_avg_factor=1 - momentum,
+        *(gamma, beta, layer.moving_mean, layer.moving_variance, layer.epsilon),
+        exponential_avg_factor=1 - min(momentum_for(memory), layer.momentum),
     )
     layer.moving_mean.assign(mean)
     layer.moving_variance.assign(variance)

@@ -4,8 +4,6 @@ Gain: FGSM on one digit at a time is 9 times as fast as eager code. To step thro
 function, or print its tensors, call `tf.config.run_functions_eagerly(True)` first.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import weakref

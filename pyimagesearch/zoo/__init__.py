@@ -1,7 +1,5 @@
 """The model that `--model` names, as a `Classifier`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +29,7 @@ def load_classifier(
             raise InputError(
                 f"{flag} is for your own model; leave it out, since {model} has its own"
             )
-        return like_resnet50(_imagenet_model(model), **{"names": imagenet_names(), **options})
+        return like_resnet50(imagenet_model(model), **{"names": imagenet_names(), **options})
     if not isinstance(loaded := _users_model(model), Classifier):
         return Classifier(loaded, **options)
     if options.keys() - {"names", "insist"}:
@@ -65,14 +63,14 @@ def like_resnet50(model: keras.Model, **options: Any) -> Classifier:
     return Classifier(model, preprocess="caffe", **options)
 
 
-def _imagenet_model(model: PathLike) -> keras.Model:
+def imagenet_model(model: PathLike, **options: Any) -> keras.Model:
     from ..resnet import ResNet18, ResNet50
 
     check_keras_defaults()
     if model == "keras":
         return _stock_resnet50()
     name, weights = (model, "imagenet") if model in PINS else (network_in(Path(model)), model)
-    return ResNet18(weights) if name == "resnet18" else ResNet50(weights)
+    return (ResNet18 if name == "resnet18" else ResNet50)(weights, **options)
 
 
 def _stock_resnet50() -> keras.Model:

@@ -1,7 +1,5 @@
 """Model files: opening them without running their code, and saving ours."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import tempfile
@@ -17,7 +15,7 @@ from ..files import PathLike, atomic
 from ..speed.imports import keras
 from . import keras2
 from .loaders import OWN_LOADER
-from .seen import add_record, read_record, remember, seen_by
+from .seen import add_record, read_record, remember, seen_by, weights_digest
 
 file_of: weakref.WeakKeyDictionary[keras.Model, Path] = weakref.WeakKeyDictionary()
 
@@ -121,12 +119,29 @@ def save_model(model: keras.Model, path: PathLike) -> keras.Model:
     plan.pop("compile_config", None)
     copy = keras.saving.deserialize_keras_object(plan)
     copy.set_weights(model.get_weights())
+    remember(copy, seen_by(model))
+    save_as_it_is(copy, path)
+    return copy
+
+
+def save_as_it_is(model: keras.Model, path: PathLike) -> None:
+    """A plain Keras file, which also holds the record of its training images."""
     with atomic(path) as draft:
-        copy.save(draft)
+        model.save(draft)
         if seen := seen_by(model):
             add_record(draft, seen)
-    remember(copy, seen)
-    return copy
+
+
+def holds_weights_of(path: PathLike, model: keras.Model) -> bool:
+    """Through the model itself, since a file with custom layers does not open alone."""
+    weights = model.get_weights()
+    try:
+        model.load_weights(path)
+        return weights_digest(model.get_weights()) == weights_digest(weights)
+    except ValueError, OSError, KeyError, zipfile.BadZipFile:
+        return False
+    finally:
+        model.set_weights(weights)
 
 
 def check_keras_defaults() -> None:

@@ -15,6 +15,10 @@ from ..files import RUN_SETTINGS
 
 FORMAT = 2
 _PROBES = 50  # images that show whether two data sets are one
+PIPELINE_DEFAULTS = {  # the flags that say how a model is fed
+    **dict.fromkeys(("input_range", "preprocess", "mean", "std", "crop", "input_shape")),
+    **dict.fromkeys(("bgr", "insist"), False),
+}
 DEFAULTS: dict[str, Any] = {
     "defense": ["finetune", "pgd"],
     "eps": 0.1,
@@ -26,8 +30,14 @@ DEFAULTS: dict[str, Any] = {
     "image_size": None,
     "finetune_split": "train",
     "seed": 0,
+    "model": None,
+    **PIPELINE_DEFAULTS,
 }
-_KINDS = {"data": str, "arch": str, "learning_rate": float}  # of those whose default is None
+_KINDS: dict[str, Any] = {  # of those whose default is None, unless they are whole numbers
+    **dict.fromkeys(("data", "arch", "model", "preprocess"), str),
+    **dict.fromkeys(("learning_rate", "crop"), float),
+    **dict.fromkeys(("input_range", "mean", "std", "input_shape"), list),
+}
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
@@ -36,7 +46,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
         settings = dict(json.loads(path.read_bytes()))
         version = int(settings.pop("format"))
         if version == 1:
-            settings |= {"learning_rate": None, "limit": None}
+            settings |= {"learning_rate": None, "limit": None, "model": None} | PIPELINE_DEFAULTS
         if version <= FORMAT:
             for name, default in DEFAULTS.items():
                 kind = _KINDS.get(name, int) | None if default is None else type(default)

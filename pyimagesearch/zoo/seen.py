@@ -5,8 +5,6 @@ files that we save, and in a ledger under the model's weights. The ledger finds 
 Keras's own `load_model` or `save`, which drop it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import weakref

@@ -1,0 +1,116 @@
+"""Hardening a pretrained ResNet18 on CIFAR-10, against ART's fastest trainer on a PyTorch copy.
+
+python benchmarks/hardening.py FOLDER [PART ...]    FOLDER has train/ and test/ class folders
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from art.data_generators import PyTorchDataGenerator
+from art.defences.trainer import AdversarialTrainerFBFPyTorch
+from art.estimators.classification import PyTorchClassifier
+from timing import WORK, call, command, run_named, show
+from training import train
+from twins import TimmResNet, to_torch
+
+from pyimagesearch.attacks import pgd
+from pyimagesearch.classifier import Classifier
+from pyimagesearch.datasets import load_data
+from pyimagesearch.defenses import DEFENSES, defend, tuning
+from pyimagesearch.zoo.files import load_model
+
+CIFAR = Path(sys.argv.pop(1)).resolve()
+EPS, SIDE, IMAGES = 4 / 255, 64, 5000
+RUN = WORK / "cifar"
+ART_PEAK = 0.21  # the learning rate that its schedule always rises to
+
+
+def cifar() -> None:
+    """The whole command; then the whole cascade, on 500 test images."""
+    train("cifar", "--model", "resnet18", "--data", CIFAR, "--image-size", SIDE, "--limit", IMAGES)
+    flags = ("--data", CIFAR, "--eps", EPS, "--limit", 500, "--json", WORK / "ours.json")
+    command("-m", "pyimagesearch.evaluate", "--model", RUN / "pgd.keras", *flags)
+    report = json.loads((WORK / "ours.json").read_bytes())
+    robust = report["results"][0]["robust_accuracy"]
+    show("cascade", f"clean {report['clean_accuracy']:.1%}", f"robust {robust:.1%}")
+
+
+def art() -> None:
+    """`defend` and ART from the same weights, with the same optimiser, variations and epochs."""
+    data, model = (
+        load_data(CIFAR, shape=(SIDE, SIDE, 3)).limited(IMAGES),
+        load_model(RUN / "original.keras"),
+    )
+    (images, labels), test, recipe = (
+        data.train.arrays(),
+        data.test.arrays(),
+        DEFENSES["pgd"].tuning(EPS),
+    )
+    net = TimmResNet("resnet18", *model.layers[-1].get_weights()).requires_grad_(True)
+
+    def report(name: str, seconds: float, classifier: Classifier) -> None:
+        clean = np.mean(classifier.predict(test[0]) == test[1])
+        robust = np.mean(~pgd(classifier, *test, EPS).success)
+        show(name, f"{seconds:.0f} s", f"clean {clean:.1%}", f"under PGD {robust:.1%}")
+
+    seconds, _ = call(lambda: defend(model, (images, labels), eps=EPS, verbose=0))
+    report("ours", seconds, Classifier(model))
+
+    def batch(rows: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        varied = tuning.varied(images[rows], np.ones(len(rows), bool)).numpy()
+        return to_torch(varied), torch.eye(10)[labels[rows]]
+
+    class Trained(PyTorchClassifier):
+        def loss_gradient(self, *args: object) -> np.ndarray:
+            gradient = super().loss_gradient(*args)
+            net.train()  # ART would leave BatchNorm frozen, which trains far worse
+            return gradient
+
+    optimizer = _scaled_adam(net, recipe.learning_rate)
+    loader = torch.utils.data.DataLoader(range(IMAGES), recipe.batch_size, True, collate_fn=batch)
+    wrapped = Trained(
+        net, torch.nn.CrossEntropyLoss(), (3, SIDE, SIDE), 10, optimizer, clip_values=(0, 1)
+    )
+    feed = PyTorchDataGenerator(loader, IMAGES, recipe.batch_size)
+    trainer = AdversarialTrainerFBFPyTorch(wrapped, EPS)
+    seconds, _ = call(lambda: trainer.fit_generator(feed, recipe.epochs))
+    report("ART", seconds, Classifier(net, (0, 1), input_shape=(SIDE, SIDE, 3)))
+
+
+def _scaled_adam(net: torch.nn.Module, peak: float) -> torch.optim.Optimizer:
+    """ART sets the rate of the first group alone. Each weight's own follows that schedule."""
+    weights = [*net.parameters()]
+    optimizer = torch.optim.Adam([{"params": [weight]} for weight in weights], fused=True)
+    rates = [peak * tuning.rate_factor(weight.detach()) for weight in weights]
+
+    def follow(*_: object) -> None:
+        share = optimizer.param_groups[0]["lr"] / ART_PEAK
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = float(rate * share)
+
+    optimizer.register_step_pre_hook(follow)
+    return optimizer
+
+
+def small() -> None:
+    """200 images of 4 classes at 128x128, and 500 of 2 classes that are split 9 to 1."""
+    cases = {
+        "few": (128, dict.fromkeys(("airplane", "dog", "frog", "truck"), 50)),
+        "uneven": (SIDE, {"automobile": 450, "horse": 50}),
+    }
+    for name, (side, counts) in cases.items():
+        shutil.rmtree(folder := WORK / f"{name}-images", ignore_errors=True)
+        for part in ("train", "test"):
+            for label, count in counts.items():
+                (place := folder / part / label).mkdir(parents=True)
+                for file in sorted((CIFAR / part / label).iterdir())[:count]:
+                    shutil.copy(file, place)
+        train(name, "--model", "resnet18", "--data", folder, "--image-size", side)
+
+
+if __name__ == "__main__":
+    run_named(cifar, art, small)

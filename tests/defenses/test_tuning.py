@@ -1,0 +1,60 @@
+"""Fine-tuning a model that is trained already."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import write_class_folders
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyimagesearch.attacks import pgd
+from pyimagesearch.classifier import Classifier
+from pyimagesearch.datasets import load_data, splits
+from pyimagesearch.defenses import defend, tuning
+from pyimagesearch.simplecnn import SimpleCNN
+
+
+def test_two_devices_a_frozen_layer_and_a_resume(digit_model, mnist, digits, strategy):
+    with strategy.scope():
+        model = keras.models.clone_model(digit_model)
+    model.set_weights(digit_model.get_weights())
+    model.layers[0].trainable = False
+    data = mnist.train.select(np.arange(50_000, 51_500)).arrays()
+    options = {"input_range": (0, 1), "learning_rate": 2e-3, "checkpoint": "run.npz", "verbose": 0}
+    first = defend(model, data, epochs=2, **options)
+    assert defend(model, data, epochs=4, **options).epochs[:2] == first.epochs
+    assert np.array_equal(model.get_weights()[0], digit_model.get_weights()[0])
+    assert np.mean(~pgd(Classifier(model, (0, 1)), *digits, 0.1).success) > 0.5
+
+
+def test_a_new_model_is_told_from_a_trained_one(digit_model):
+    assert tuning.is_trained(digit_model.weights)
+    assert not tuning.is_trained(SimpleCNN.build(28, 28, 1, 10).weights)
+
+
+def test_a_0_may_be_mirrored_but_not_a_2(digit_classifier, mnist):
+    allowed = tuning.mirrorable(digit_classifier, mnist.test.first(500))
+    assert allowed[[0, 2, 3, 5, 6]].tolist() == [True, False, False, False, False]
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.booleans())
+def test_varied_images_are_small_shifts(height, width, may_mirror):
+    grid = np.stack(np.indices((height, width)), axis=-1)[None].repeat(8, axis=0)
+    varied = tuning.varied(tf.constant(grid), tf.fill([8], may_mirror)).numpy()
+    plain, mirrored = (
+        np.abs(varied - x).max(axis=(1, 2, 3)) <= 2 for x in (grid, grid[:, :, ::-1])
+    )
+    assert (plain | (mirrored & may_mirror)).all()
+
+
+@pytest.mark.parametrize("room", [4, 10])
+def test_files_are_decoded_once_as_far_as_they_fit(digits, monkeypatch, tmp_path, room):
+    monkeypatch.setattr(splits, "_CACHE_BYTES", room * 28 * 28)
+    write_class_folders("photos", digits[0][:10], np.arange(10) % 2, "ab")
+    plain = load_data("photos").test
+    cached, expected = plain.cached(), plain.arrays()[0]
+    assert np.array_equal(cached.read(np.arange(10)[::-1]), expected[::-1])
+    for file in plain.files[:room]:
+        (tmp_path / file).unlink()
+    assert np.array_equal(cached.arrays()[0], expected)
