@@ -7,11 +7,10 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / "benchmarks" / "work"
-T = TypeVar("T")
 
 
 class Cost(NamedTuple):
@@ -38,7 +37,7 @@ def command(*arguments: object, repeats: int = 1) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def call(function: Callable[[], T]) -> tuple[float, T]:
+def call[T](function: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result

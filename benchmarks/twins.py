@@ -72,7 +72,7 @@ def without_torchvision() -> None:
 
 
 class TimmResNet(nn.Module):
-    """timm's own model on 0-1 images, in the faster memory layout. `head` is a kernel and a bias."""
+    """timm's own model on 0-1 images, in the faster layout. `head` is a kernel and a bias."""
 
     def __init__(self, name: str = "resnet50", *head: np.ndarray) -> None:
         super().__init__()

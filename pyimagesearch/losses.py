@@ -4,8 +4,6 @@ A target of `NO_TARGET` means that any wrong class will do. Everything is comput
 log space: the gradient through a saturated softmax is zero, and would spare confident images.
 """
 
-from __future__ import annotations  # or the fields' types would load TensorFlow
-
 from collections.abc import Callable
 from typing import Any
 

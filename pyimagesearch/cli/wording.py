@@ -90,7 +90,7 @@ def print_report(report: Report, source: str | None) -> None:
     rows = class_table(report)[: _CLASSES_PRINTED + 1]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures, end in rows:
-        cells = map(str.rjust, figures, widths[1:])
+        cells = map(str.rjust, figures, widths[1:-1], strict=True)
         print(" " * 8, "  ".join([name.ljust(widths[0]), *cells, end]).rstrip())
 
     for change in report.comparisons:

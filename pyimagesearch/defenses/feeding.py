@@ -1,5 +1,7 @@
 """Turning users' training data into batches for `fit`, and images to validate on."""
 
+from __future__ import annotations  # or the fields' types would load TensorFlow
+
 import os
 from dataclasses import dataclass, replace
 from typing import Any

@@ -23,7 +23,7 @@ def recipe(eps: float) -> Recipe:
 
 def tuning(eps: float) -> Recipe:
     """Against a small eps, one step from a noisy start does nearly as well (Wong et al., 2020)."""
-    common = {"ramp": 0.1, "validation_images": 128, "fine_tunes": True}
+    common: dict[str, Any] = {"ramp": 0.1, "validation_images": 128, "fine_tunes": True}
     if eps <= _ONE_STEP_EPS:
         return Recipe("simple", 10, 2.5e-4, batch_size=32, attack_steps=1, **common)
     return replace(recipe(eps), learning_rate=1e-3, batch_size=64, **common)

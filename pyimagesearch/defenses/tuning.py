@@ -36,7 +36,7 @@ def rate_factor(weight: keras.Variable) -> float:
 
 
 def run(part: Any, /, *inputs: Any, memory: int = 0, **options: Any) -> Any:
-    """A model, or one `part` of it. With a `memory` of some steps for its averages, BatchNorm learns."""
+    """A model, or one `part` of it. With a `memory`, in steps, BatchNorm learns."""
     from ..speed import kernels, products
 
     x, graph = (

@@ -81,7 +81,7 @@ def _leap(chunk: Chunk, rows: np.ndarray) -> None:
     for band in filter(len, np.array_split(rows, _BANDS)):
         clean, labels, distances = chunk.clean[band], chunk.labels[band], chunk.distances()[band]
         for loss, share in _LEAPS:
-            options = {"norm": chunk.budget.norm, "loss": loss, "seed": chunk.rng}
+            options: dict[str, Any] = {"norm": chunk.budget.norm, "loss": loss, "seed": chunk.rng}
             eps = share * np.median(distances)
             found = attacks.apgd(chunk.classifier, clean, labels, eps, steps=_LEAP_STEPS, **options)
             _keep_nearer(chunk, band[found.success], found.images[found.success], "apgd")

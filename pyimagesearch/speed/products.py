@@ -1,6 +1,6 @@
 """A convolution of a tiny map with many channels, as two matrix products.
 
-The last layers of a pretrained network are like that, and TensorFlow's CPU kernels are slow on them.
+A pretrained network ends in such layers, and TensorFlow's CPU kernels are slow on them.
 
 Gain: GAIN
 """

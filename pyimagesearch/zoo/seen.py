@@ -28,7 +28,7 @@ class Seen(NamedTuple):
     validated: np.ndarray = _NO_DIGESTS  # the rest of the training data, as kept back to validate
 
     def union(self, other: Self | None) -> Seen:
-        return Seen(*map(np.union1d, self, other or Seen()))
+        return Seen(*map(np.union1d, self, other or Seen(), strict=True))
 
 
 _records: weakref.WeakKeyDictionary[keras.Model, Seen | None] = weakref.WeakKeyDictionary()

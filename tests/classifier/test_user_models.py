@@ -73,7 +73,7 @@ def test_the_figure_does_not_depend_on_the_wrapping(digit_model, digits, truth, 
     wrap, input_range = VARIANTS[name]
     weights = digit_model.get_weights()
     assert robust(wrap(digit_model), digits, input_range) == truth
-    assert all(map(np.array_equal, weights, digit_model.get_weights()))
+    assert all(map(np.array_equal, weights, digit_model.get_weights(), strict=True))
 
 
 def test_the_figure_does_not_depend_on_the_batch_size(digit_model, digits, truth):

@@ -149,7 +149,7 @@ def test_a_frozen_batch_norm_stays_as_it_is(few, defense):
     model = small_network(frozen := layers.BatchNormalization(trainable=False))
     before = frozen.get_weights()
     defend(model, few, defense, eps=0.01, epochs=4, **QUIET)
-    assert all(map(np.array_equal, before, frozen.get_weights()))
+    assert all(map(np.array_equal, before, frozen.get_weights(), strict=True))
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
@@ -194,7 +194,7 @@ def test_a_model_that_training_would_ruin_gets_its_weights_back(trained, new_les
     before, recipe = trained.get_weights(), Recipe("simple", 2, rate, attack_steps=3)
     with pytest.raises(TrainingFailed, match="first weights are back"):
         defend(trained, new_lessons, eps=eps, epochs=2, recipe=recipe, **QUIET)
-    assert all(map(np.array_equal, before, trained.get_weights()))
+    assert all(map(np.array_equal, before, trained.get_weights(), strict=True))
 
 
 def test_a_robust_model_is_not_traded_for_a_less_robust_one(lessons, digits):
@@ -202,7 +202,7 @@ def test_a_robust_model_is_not_traded_for_a_less_robust_one(lessons, digits):
     before, no_attack = model.get_weights(), Recipe("simple", 3, 0.01, overshoot=0, ramp=100)
     with pytest.raises(TrainingFailed, match="robust accuracy went from"):
         defend(model, lessons, epochs=6, recipe=no_attack, validation=digits, **QUIET)
-    assert all(map(np.array_equal, before, model.get_weights()))
+    assert all(map(np.array_equal, before, model.get_weights(), strict=True))
 
 
 def test_ctrl_c_leaves_the_best_epoch_so_far(few, digits):
@@ -235,7 +235,7 @@ def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):
         before = model.get_weights()
         with pytest.raises(InputError, match=cause):
             defend(model, data, **options | change)
-        assert all(map(np.array_equal, before, model.get_weights()))
+        assert all(map(np.array_equal, before, model.get_weights(), strict=True))
     assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("run.ckpt", stored)]
 
     for size in (0, len(stored) // 2):
