@@ -13,6 +13,7 @@ from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses.feeding import batches
 from pyimagesearch.images import read_photo
+from pyimagesearch.robustness import cascade
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed.kernels import Adam, Fused
 from pyimagesearch.zoo import load_classifier
@@ -36,6 +37,12 @@ tf.config.set_logical_device_configuration(
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture
+def short_waves(monkeypatch):
+    """For tests of what surrounds the cascade: its long runs go to fewer images."""
+    monkeypatch.setattr(cascade, "_SMALLEST_WAVE", (2, 2))
 
 
 @pytest.fixture(scope="session")

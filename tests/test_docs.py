@@ -59,7 +59,7 @@ def test_snippets_as_typed(page, readers_files):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
-def test_commands(page, readers_files, run):
+def test_commands(page, readers_files, run, short_waves):
     for script, *arguments in commands(page):
         module = importlib.import_module(script.removesuffix(".py").replace("/", "."))
         if script.startswith("train"):

@@ -10,9 +10,9 @@ from . import Classifier
 _DEPTHWISE = 20  # each of its products takes about as long as this many others
 
 
-def products_per_image(classifier: Classifier) -> int:
+def products_per_image(classifier: Classifier, shape: tuple[int, ...]) -> int:
     """Those of its convolutions and matrix products."""
-    like, total = np.zeros((1, *classifier.photo_shape), np.float32), 0
+    like, total = np.zeros((1, *shape), np.float32), 0
     for operation in traced(Classifier.call, classifier, like).graph.get_operations():
         if operation.type == "Conv2D":
             each = _size(operation.inputs[1].shape[:3])

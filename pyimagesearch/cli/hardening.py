@@ -55,7 +55,10 @@ def harden(args: Namespace) -> int:
                 save_as_it_is(classifier.model, run.file_for(name, classifier.model))
                 run.models[name] = classifier
 
-        count = max(int(_TABLE_PRODUCTS / (products_per_image(original) + 1)), _FEWEST_SCORED)
+        count = max(
+            int(_TABLE_PRODUCTS / (products_per_image(original, run.test.shape) + 1)),
+            _FEWEST_SCORED,
+        )
         test = run.test.first(count, args.seed)
         scores = scoreboard.attack_all(run, test, min(count // 10, scoreboard.SAMPLE))
         best = _judge(run, test, scores)

@@ -12,6 +12,7 @@ from ..classifier import Classifier
 from ..errors import InputError
 
 _FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
+_FEWEST_TUNING_STEPS = 150
 _VALIDATION_STEPS = 20  # of PGD: enough to rank epochs
 
 
@@ -31,7 +32,8 @@ class Recipe:
     fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`
 
     def epochs_for(self, steps_per_epoch: int) -> int:
-        return max(self.epochs, min(math.ceil(_FEWEST_STEPS / steps_per_epoch), _MOST_EPOCHS))
+        steps = _FEWEST_TUNING_STEPS if self.fine_tunes else _FEWEST_STEPS
+        return max(self.epochs, min(math.ceil(steps / steps_per_epoch), _MOST_EPOCHS))
 
 
 def check_rate(learning_rate: float | None) -> None:

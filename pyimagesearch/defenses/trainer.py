@@ -101,7 +101,7 @@ class Trainer(keras.Model):
         if own := self.defense.logits:
             return own(self.classifier, x, labels, self.eps_now(), kernels.momentum_for(_MEMORY))
         if self.recipe.fine_tunes:
-            run: Any = partial(tuning.run, self.network, memory=_MEMORY)
+            run: Any = partial(tuning.run, self.network, memory=min(_MEMORY, self.steps))
         else:
             run = self.fused or partial(self.network, training=True)
         return self.classifier.forward_with(x, run)

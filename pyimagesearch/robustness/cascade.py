@@ -12,6 +12,7 @@ from .. import attacks, losses
 from ..attacks.goals import measure_margin
 from ..budget import Budget, per_image
 from ..classifier import Classifier
+from ..classifier.work import products_per_image
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
 _NEAREST_RIVALS = 3  # and those for the minimum-norm attack
@@ -24,9 +25,9 @@ _FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
 _WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "min-norm": 0.05}
 _WAVES |= {"refine": 0.06, "square": 0.016}
 
-# On a large image a long run takes seconds, and adds only a few hundredths of the way to the
-# boundary. So it is made only where the short run came near.
-_LARGE = 25_000  # values in an image
+# On a large image or model a long run takes seconds, and adds only a few hundredths of the way to
+# the boundary. So it is made only where the short run came near.
+_LARGE_IMAGE, _LARGE_MODEL = 25_000, 100_000_000  # values; products for an image
 _NEAR, _HALFWAY = 0.8, 0.5  # shares of that way
 _RIVALLING = 0.25  # of the gradients' progress: where Square gets that far, they may mislead
 
@@ -46,7 +47,8 @@ class Chunk:
         self.best = self.clean.copy()
         no_targets = np.full_like(self.labels, losses.NO_TARGET)
         self.margin = measure_margin(self.classifier, self.clean, self.labels, no_targets)
-        self.clean_margin, self.is_large = self.margin.copy(), self.clean[0].size > _LARGE
+        self.clean_margin, self.is_large = self.margin.copy(), self.clean[0].size > _LARGE_IMAGE
+        self.is_large |= products_per_image(self.attacked, self.clean.shape[1:]) > _LARGE_MODEL
         self.predictions = self.classifier.predict(self.clean)
         self.standing, self.answers = self.predictions == self.labels, self.predictions.copy()
         self.found_by = np.full(len(self.labels), None)  # the attack that made each example
@@ -64,7 +66,7 @@ class Chunk:
         return ranked[ranked != self.labels[:, None]].reshape(len(ranked), -1)[:, :_RIVALS]
 
     def has_come(self, share: Any, rows: np.ndarray, margins: np.ndarray) -> np.ndarray:
-        """Which `margins` of these rows are that `share` of the way. On small images, all count."""
+        """Which `margins` of these rows are that `share` of the way. If it is cheap, all count."""
         return (margins >= (1 - share) * self.clean_margin[rows]) | (not self.is_large)
 
     def examples(self) -> np.ndarray:
@@ -114,6 +116,7 @@ class Chunk:
         rows = self.open_rows()
         rows = rows[np.isin(rows, among)]
         least = int(np.clip(_WAVE_VALUES // self.clean[0].size, *_SMALLEST_WAVE))
+        least = _SMALLEST_WAVE[0] if self.is_large else least
         size = max(math.ceil(share * len(self.labels)), least)
         for start in range(0, len(rows), size):
             wave = rows[start : start + size]

@@ -72,7 +72,7 @@ def fused_pass(model: keras.Model, memory: int) -> Callable[[tf.Tensor], tf.Tens
 
     def run(x: tf.Tensor) -> tf.Tensor:
         for layer, _, _ in chain:
-            if can_normalise(layer, x.shape.rank):
+            if can_normalise(layer, len(x.shape)):
                 x = normalise(layer, x, memory)
             else:
                 x = layer(x, training=True)

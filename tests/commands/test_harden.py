@@ -13,6 +13,8 @@ from pyimagesearch.classifier import Classifier
 from pyimagesearch.evaluate import main as evaluate
 from train_adversarial_defense import main
 
+pytestmark = pytest.mark.usefixtures("short_waves")
+
 LOADER = """
 import keras
 
@@ -37,13 +39,13 @@ def guide_model(digit_model):
     """The layout of Keras's guide to transfer learning, for 0-255 images."""
     backbone = keras.models.clone_model(digit_model)
     backbone.set_weights(digit_model.get_weights())
-    backbone = keras.Model(backbone.inputs[0], backbone.layers[-1].input)
+    backbone = keras.Model(backbone.inputs[0], backbone.layers[-2].input)
     backbone.trainable = False
     image, head = keras.Input((28, 28, 1)), layers.Dense(10)
     x = keras.Sequential([layers.RandomFlip("vertical"), layers.RandomRotation(0.1)])(image)
     x = backbone(layers.Rescaling(1 / 255)(x), training=False)
     model = keras.Model(image, head(layers.Dropout(0.2)(x)))
-    head.set_weights(digit_model.layers[-1].get_weights())
+    head.set_weights(digit_model.layers[-2].get_weights())
     model.save("mine.keras")
     return model
 
@@ -99,9 +101,10 @@ def test_photos_but_no_model(run):
     images = 0.2 * np.random.random((60, 8, 8, 3)) + 0.8 * np.eye(3)[labels, None, None]
     write_class_folders("photos", images, labels, ["red", "green"])
     run(main, "--model", "resnet18", "--data", "photos", "--epochs", 2, "--quiet")
+    assert Path("output/checkpoints/pgd.npz").exists()
     assert read_json("output/report.json")["table"]["original"]["clean"] == 1
     flags = ("--data", "photos", "--attacks", "fgsm", "--eps", "1/255", "--json", "r.json")
-    run(evaluate, "--model", "output/pgd.keras", *flags)
+    run(evaluate, "--model", "output/original.keras", *flags)
     assert (read_json("r.json")["images"], read_json("r.json")["clean_accuracy"]) == (12, 1)
 
 

@@ -138,7 +138,7 @@ def test_a_baseline_and_a_threshold(run, refused, folders):
 
     model = keras.saving.load_model("m.keras")
     kernel, bias = model.get_weights()
-    model.set_weights([kernel, bias + np.array([0.3, 0, 0])])
+    model.set_weights([kernel, bias + np.array([0.05, 0, 0])])
     model.save("m.keras")
     status, out, error = run(main, *flags, "--fail-under", robust)
     old, new = (

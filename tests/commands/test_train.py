@@ -17,6 +17,8 @@ from pyimagesearch import datagen
 from pyimagesearch.evaluate import main as evaluate
 from train_adversarial_defense import main
 
+pytestmark = pytest.mark.usefixtures("short_waves")
+
 TUTORIAL_LINES = [
     "compiling model...",
     "training network...",

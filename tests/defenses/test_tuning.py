@@ -12,7 +12,10 @@ from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data, splits
 from pyimagesearch.defenses import defend, tuning
+from pyimagesearch.images import fit
+from pyimagesearch.resnet import ResNet18
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.speed import products
 
 
 def test_two_devices_a_frozen_layer_and_a_resume(digit_model, mnist, digits, strategy):
@@ -58,3 +61,19 @@ def test_files_are_decoded_once_as_far_as_they_fit(digits, monkeypatch, tmp_path
     for file in plain.files[:room]:
         (tmp_path / file).unlink()
     assert np.array_equal(cached.arrays()[0], expected)
+
+
+def test_resnet_with_its_batch_norm_run_layer_by_layer_is_the_folded_one(pig):
+    image = keras.applications.resnet50.preprocess_input(np.float32(fit(pig, (64, 64, 3))[None]))
+    folded, whole = (ResNet18(input_shape=(64, 64, 3), fold=fold) for fold in (True, False))
+    np.testing.assert_allclose(tuning.run(whole, tf.constant(image)), folded(image), atol=1e-4)
+
+
+@given(st.integers(3, 6), st.integers(2, 3), st.integers(1, 2), st.sampled_from(["same", "valid"]))
+def test_a_tiny_convolution_as_products(height, size, stride, padding):
+    layer = keras.layers.Conv2D(
+        2, size, stride, padding, activation="relu", bias_initializer="ones"
+    )
+    x = tf.random.normal((2, height, 4, 128))
+    assert products.is_tiny(layer, x)
+    np.testing.assert_allclose(layer(x), products.convolve(layer, x), atol=1e-4)
