@@ -48,7 +48,7 @@ def art() -> None:
     (images, labels), test, recipe = (
         data.train.arrays(),
         data.test.arrays(),
-        DEFENSES["pgd"].tuning(EPS),
+        DEFENSES["pgd"].tuning(EPS, depth=21),
     )
     net = TimmResNet("resnet18", *model.layers[-1].get_weights()).requires_grad_(True)
 

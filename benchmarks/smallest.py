@@ -88,9 +88,9 @@ def compare(model: Path, data: Path | None = None) -> None:
 
 
 def hardened(name: str, data: Path, eps: float, images: int, epochs: int) -> Path:
-    """SimpleCNN after a short PGD training. The search was not tuned on these models."""
+    """SimpleCNN after a short PGD training. The search was tuned on others, of seed 0."""
     if not (path := WORK / f"{name}.keras").exists():
-        keras.utils.set_random_seed(0)
+        keras.utils.set_random_seed(1)
         train = load_data(data).train.first(images)
         model = SimpleCNN.build(*train.shape, classes=10)
         defend(model, train, eps=eps, input_range=(0, 1), epochs=epochs, verbose=0)

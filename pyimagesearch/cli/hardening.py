@@ -142,7 +142,8 @@ def _opened_up(model: keras.Model) -> Iterator[None]:
     """A head cannot make up for features that an attacker controls. What was frozen is again."""
     flags = [(part, part.trainable) for part in (*model._flatten_layers(), *model.weights)]
     before = len(model.trainable_weights)
-    model.trainable = True
+    for layer in model._flatten_layers():  # the model's own flag reaches none if it is True already
+        layer.trainable = True
     if opened := len(model.trainable_weights) - before:
         what = f"{opened} frozen of its {before + opened} weight arrays"
         info(f"opening up {what}: training a head alone would not harden the model")

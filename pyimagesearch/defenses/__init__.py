@@ -130,7 +130,8 @@ def _recipe_for(
         fine_tunes = began.get("fine_tunes", False)
     else:
         fine_tunes = is_trained(model.weights)
-    return method.tuning(eps) if fine_tunes and method.tuning else method.recipe(eps)
+    depth = sum(len(weight.shape) > 1 for weight in model.weights)
+    return method.tuning(eps, depth) if fine_tunes and method.tuning else method.recipe(eps)
 
 
 def _check_fit(classifier: Classifier, feed: Feed) -> None:

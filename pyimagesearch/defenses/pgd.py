@@ -12,6 +12,7 @@ from .recipes import Defense, Recipe
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
 _ONE_STEP_EPS = 8.5 / 255
+_TUNING_RATE, _SHALLOWEST = 0.016, 4  # shared among the layers, since their changes add up
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
 
 
@@ -21,12 +22,17 @@ def recipe(eps: float) -> Recipe:
     return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
 
 
-def tuning(eps: float) -> Recipe:
+def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one step from a noisy start does nearly as well (Wong et al., 2020)."""
-    common: dict[str, Any] = {"ramp": 0.1, "validation_images": 128, "fine_tunes": True}
-    if eps <= _ONE_STEP_EPS:
-        return Recipe("simple", 10, 2.5e-4, batch_size=32, attack_steps=1, **common)
-    return replace(recipe(eps), learning_rate=1e-3, batch_size=64, **common)
+    one_step = Recipe("simple", 12, 0, attack_steps=1)
+    return replace(
+        one_step if eps <= _ONE_STEP_EPS else recipe(eps),
+        learning_rate=_TUNING_RATE / max(depth, _SHALLOWEST),
+        batch_size=64,
+        ramp=0.2,
+        validation_images=128,
+        fine_tunes=True,
+    )
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:

@@ -50,7 +50,7 @@ class Defense:
     """Only the recipe is required. What is left out is done as in plain training."""
 
     recipe: Callable[[float], Recipe]  # for an eps
-    tuning: Callable | None = None  # eps -> the recipe for a model that is trained already
+    tuning: Callable | None = None  # (eps, number of kernels) -> the recipe for a trained model
     batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
     examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
     logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits

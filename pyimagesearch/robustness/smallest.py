@@ -1,6 +1,7 @@
 """Each image's smallest breaking change: which searches are made, and for how long."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,17 @@ from ..budget import per_image
 from .cascade import Chunk
 
 # The nearest class is often not the likeliest one. So the rivals run a tournament, in rounds of
-# (how many go on, steps). On large images a step is slow, so only the likeliest few take part.
-_ROUNDS = (9, 8), (4, 20), (2, 50)
-_ROUNDS_IF_LARGE = (4, 4), (1, 60)
+# (how many go on, how many times as far as the best they may be, steps).
+_ROUNDS = (9, np.inf, 8), (4, 1.6, 20), (2, 1.25, 50)
+_ROUNDS_IF_LARGE = (4, np.inf, 4), (1, np.inf, 60)  # where a step is slow
 # Then images of like distance, in so many bands, meet APGD at shares of that distance.
-_BANDS, _LEAP_STEPS, _LEAPS = 5, 15, ((losses.cross_entropy, 0.6), (losses.margin, 0.85))
-_POLISH = 20  # steps from the nearest example, on the model's true gradient
-_NUDGED = 1, 0.5, 0.5, 0.3  # before that, restarts with these shares of the pixels; see `_nudged`
-_PATCH = 5  # the side of the patches in which those are picked
+_BANDS, _LEAP_STEPS, _LEAPS = 4, 10, ((losses.cross_entropy, 0.6), (losses.margin, 0.85))
+_POLISH, _LONG = 20, 60  # steps
+_PATCH = 5  # the side of the patches that `_nudge` picks
+
+# The searches in `_EXTRAS` help on some models only. A sample shows which are worth their time.
+_SAMPLE = 48
+_GAIN = 0.005  # of an image's distance, from which a search is repeated on it
 
 
 class _Square(NamedTuple):
@@ -29,9 +33,7 @@ class _Square(NamedTuple):
 # Square first shows whether the gradients mislead. If so, or if there are none, it takes over.
 _PROBE, _MISLED = _Square(0.8, 20), 0.02  # the share of the images that it may gain on
 _BLIND = _Square(0.5, 50), _Square(0.8, 200), _Square(0.95, 500, refines=True)
-# On some robust models it finds the last hundredths. A sample shows whether that is worth the time.
-_REFINE, _SAMPLE, _WORTH_IT = _Square(0.993, 500, refines=True), 40, 0.25
-_MOST_REFINING = 8  # rounds
+_REFINE = _Square(0.993, 500, refines=True)
 
 _VALUES_AT_ONCE = 400_000  # so that a search's arrays stay in the processor's cache
 _FEWEST_AT_ONCE = 8
@@ -44,35 +46,49 @@ def shrink(chunk: Chunk, gradients: bool, advance: Callable[[float], object]) ->
     if not len(rows):
         return
     if gradients:
-        rivals, size = chunk.rivals(), max(_VALUES_AT_ONCE // chunk.clean[0].size, _FEWEST_AT_ONCE)
-        for part in np.array_split(rows, -(-len(rows) // size)):
-            _follow_gradients(chunk, part, rivals[part])
-            advance(COST * len(part) / len(rows))
-        _refine(chunk, rows[~chunk.standing[rows]])
+        _tournament(chunk, rows, lambda share: advance(COST / 2 * share))
+        broken = rows[~chunk.standing[rows]]
+        _leap(chunk, broken)
+        _search(chunk, rows, resumes=True, steps=_POLISH, smooth=0, stride=0.3)
+        for search, worth, rounds in () if chunk.is_large else _EXTRAS:
+            _if_worth_it(chunk, broken, search, worth, rounds)
+        advance(COST / 2)
         gained = _try_square(chunk, rows, _PROBE)
         if len(gained) <= _MISLED * len(rows):
             rows = np.union1d(gained, rows[chunk.standing[rows]])
     for square in _BLIND:
-        _while_gaining(chunk, rows, square)
+        gaining = rows
+        while len(gaining):
+            gaining = _try_square(chunk, gaining, square)
         advance(COST / len(_BLIND) * (not gradients))
 
 
-def _follow_gradients(chunk: Chunk, rows: np.ndarray, rivals: np.ndarray) -> None:
-    def search(**options: Any) -> np.ndarray:
-        clean, labels, norm = chunk.clean[rows], chunk.labels[rows], chunk.budget.norm
-        found = attacks.min_norm(chunk.classifier, clean, labels, norm=norm, **options)
-        _keep_nearer(chunk, rows, found.images, "min-norm")
-        return found.margin
+def _search(chunk: Chunk, rows: np.ndarray, resumes: bool = False, **options: Any) -> np.ndarray:
+    """The minimum-norm attack. Array `options` have a row for each of `rows`. Returns margins."""
+    size = max(_VALUES_AT_ONCE // chunk.clean[0].size, _FEWEST_AT_ONCE)
+    options |= {"norm": chunk.budget.norm} | ({"start": chunk.best[rows]} if resumes else {})
+    margins = np.empty(len(rows))
+    for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)) if len(rows) else ():
+        own = {name: v[part] if np.ndim(v) else v for name, v in options.items()}
+        clean, labels = chunk.clean[rows[part]], chunk.labels[rows[part]]
+        images, margins[part] = attacks.min_norm(chunk.classifier, clean, labels, **own)
+        _keep_nearer(chunk, rows[part], images, "min-norm")
+    return margins
 
-    for count, steps in _ROUNDS_IF_LARGE if chunk.is_large else _ROUNDS:
-        rivals = rivals[:, :count]
-        margins = np.stack([search(rivals=column, steps=steps) for column in rivals.T], axis=1)
-        rivals = np.take_along_axis(rivals, np.argsort(-margins, axis=1, kind="stable"), axis=1)
-    _leap(chunk, rows[~chunk.standing[rows]])
-    for share in _NUDGED if chunk.budget.norm == "linf" and not chunk.is_large else ():
-        start = _nudged(chunk, rows, share)
-        search(rivals=rivals[:, 0], start=start, steps=_POLISH, smooth=0, stride=0.15)
-    search(start=chunk.best[rows], steps=_POLISH, smooth=0, stride=0.3)
+
+def _tournament(chunk: Chunk, rows: np.ndarray, advance: Callable[[float], object]) -> None:
+    rivals, rounds = chunk.rivals()[rows], _ROUNDS_IF_LARGE if chunk.is_large else _ROUNDS
+    margins = np.zeros(rivals.shape)  # of a success: 1 / its distance
+    for count, ratio, steps in rounds:
+        rivals, margins = rivals[:, :count], margins[:, :count]
+        goes_on = (margins <= 0) | (margins >= margins[:, :1] / ratio)  # a miss proves nothing
+        margins[~goes_on] = -np.inf
+        for rank, chosen in enumerate(goes_on.T):
+            found = _search(chunk, rows[chosen], rivals=rivals[chosen, rank], steps=steps)
+            margins[chosen, rank] = found
+            advance(1 / len(rounds) / rivals.shape[1])
+        order = np.argsort(-margins, axis=1, kind="stable")
+        rivals, margins = (np.take_along_axis(x, order, axis=1) for x in (rivals, margins))
 
 
 def _leap(chunk: Chunk, rows: np.ndarray) -> None:
@@ -87,34 +103,59 @@ def _leap(chunk: Chunk, rows: np.ndarray) -> None:
             _keep_nearer(chunk, band[found.success], found.images[found.success], "apgd")
 
 
-def _nudged(chunk: Chunk, rows: np.ndarray, share: float) -> np.ndarray:
-    """The examples, with a `share` of the pixels that lie against black or white pushed off it.
+def _unsmoothed(chunk: Chunk, rows: np.ndarray) -> None:
+    """Afresh, and on the true gradient alone."""
+    _search(chunk, rows, steps=_LONG, smooth=0)
+
+
+def _further(chunk: Chunk, rows: np.ndarray) -> None:
+    _search(chunk, rows, resumes=True, steps=_LONG)
+
+
+def _nudge(chunk: Chunk, rows: np.ndarray, share: float) -> None:
+    """From the examples, with a `share` of the pixels that lie against black or white pushed off.
 
     A robust model ignores small changes there, so the gradient cannot see what a full one does.
     """
+    if chunk.budget.norm != "linf":
+        return
     clean, x = chunk.clean[rows], chunk.best[rows]
     eps = per_image(chunk.budget.distance(clean, x), x)
     count, height, width, _ = x.shape
     picked = chunk.rng.random((count, height // _PATCH + 1, width // _PATCH + 1, 1)) < share
     picked = picked.repeat(_PATCH, axis=1).repeat(_PATCH, axis=2)[:, :height, :width]
     is_idle = picked & (np.abs(x - clean) < eps / 2)
-    return np.where(is_idle, (clean + eps * np.sign(0.5 - clean)).clip(0, 1), x)
+    start = np.where(is_idle, (clean + eps * np.sign(0.5 - clean)).clip(0, 1), x)
+    rivals = chunk.answers[rows].clip(0)  # a model that gave NaN gave no class
+    _search(chunk, rows, rivals=rivals, start=start, steps=_POLISH, smooth=0, stride=0.15)
 
 
-def _refine(chunk: Chunk, rows: np.ndarray) -> None:
-    if chunk.is_large or not len(rows):
-        return
-    sample = chunk.rng.permutation(rows)[:_SAMPLE]
-    gaining = _try_square(chunk, sample, _REFINE)
-    if len(gaining) > _WORTH_IT * len(sample):
-        gaining = np.union1d(gaining, np.setdiff1d(rows, sample))
-    _while_gaining(chunk, gaining, _REFINE, _MOST_REFINING)
+# Each with the mean gain that is worth its time, and how often it may run on an image.
+_EXTRAS = (
+    (_unsmoothed, 0.01, 1),
+    (_further, 0.007, 3),
+    *((partial(_nudge, share=share), 0.002, 1) for share in (1, 0.5, 0.5, 0.3)),
+    (lambda chunk, rows: _try_square(chunk, rows, _REFINE), 0.002, 8),
+)
 
 
-def _while_gaining(chunk: Chunk, rows: np.ndarray, square: _Square, most: int = 100) -> None:
-    for _ in range(most):
-        if len(rows):
-            rows = _try_square(chunk, rows, square)
+def _if_worth_it(
+    chunk: Chunk, rows: np.ndarray, search: Callable, worth: float, rounds: int
+) -> None:
+    def gains(rows: np.ndarray) -> np.ndarray:
+        before = chunk.distances()[rows]
+        search(chunk, rows)
+        return 1 - chunk.distances()[rows] / np.maximum(before, 1e-30)
+
+    sample, rest = np.split(chunk.rng.permutation(rows), [_SAMPLE])
+    if len(sample) and (gained := gains(sample)).mean() >= worth:
+        rows = np.concatenate([sample, rest])
+        gained = np.concatenate([gained, gains(rest) if len(rest) else []])
+        for _ in range(rounds - 1):
+            if len(rows := rows[gained > _GAIN]):
+                gained = gains(rows)
+            else:
+                break
 
 
 def _try_square(chunk: Chunk, rows: np.ndarray, square: _Square) -> np.ndarray:

@@ -122,7 +122,7 @@ def test_one_eps_is_a_point_and_l2_has_no_levels(run, norm, in_levels):
 
 
 def test_a_baseline_and_a_threshold(run, refused, folders):
-    flags = (*FLAGS, *QUICK, "--eps", 0.01)
+    flags = (*FLAGS, *QUICK, "--eps", 0.002)
     run(main, *flags, "--json", "old.json")
     robust = read_json("old.json")["results"][0]["robust_accuracy"]
     shutil.move("data", "moved")
@@ -138,7 +138,7 @@ def test_a_baseline_and_a_threshold(run, refused, folders):
 
     model = keras.saving.load_model("m.keras")
     kernel, bias = model.get_weights()
-    model.set_weights([kernel, bias + np.array([0.05, 0, 0])])
+    model.set_weights([kernel, bias + np.array([0.15, 0, 0])])
     model.save("m.keras")
     status, out, error = run(main, *flags, "--fail-under", robust)
     old, new = (
@@ -149,7 +149,7 @@ def test_a_baseline_and_a_threshold(run, refused, folders):
     assert "worse, beyond noise" in out
     assert "below the" in error
 
-    assert "--eps 0.01" in refused(main, *flags, "--eps", 0.02)
+    assert "--eps 0.002" in refused(main, *flags, "--eps", 0.02)
     assert "--norm linf" in refused(main, *flags, "--norm", "l2")
     assert "also an input" in refused(main, *flags, "--json", "old.json")
     assert "is no baseline" in refused(main, *flags, "--baseline", "names.txt")
