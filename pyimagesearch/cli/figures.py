@@ -19,6 +19,7 @@ from ..robustness.report import Report
 from .wording import amount, in_levels
 
 Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is right
+_FEWEST_COLUMNS = 6  # or a few pictures would stand far apart
 _SHOWN = 0.98  # of the broken images, so that a few far ones do not squeeze the curve
 
 
@@ -90,12 +91,15 @@ def draw_grid(path: PathLike, rows: Mapping[str, Sequence[Captioned]]) -> None:
 
 
 def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
-    columns = max(map(len, rows.values()))
+    columns = max(*map(len, rows.values()), _FEWEST_COLUMNS)
     grid = figure.subplots(len(rows), columns, squeeze=False)
     size = 10 if all(len(cell[1]) <= 10 for cells in rows.values() for cell in cells) else 8
     for line, (title, cells) in zip(grid, rows.items(), strict=True):
-        for axes, (image, caption, right) in zip(line, cells, strict=True):
-            _show(axes, image, f"{caption:.14}", "darkgreen" if right else "firebrick", size)
+        for axes, (image, caption, right) in zip(line, cells, strict=False):
+            caption = "\n".join(x if len(x) < 15 else f"{x:.13}…" for x in caption.split("\n"))
+            _show(axes, image, caption, "darkgreen" if right else "firebrick", size)
+        for axes in line[len(cells) :]:
+            axes.set_axis_off()
         line[0].set_ylabel(title, rotation=0, ha="right", va="center", fontsize=10)
 
 
@@ -123,10 +127,11 @@ def draw_robustness(path: PathLike, report: Report) -> None:
     """Accuracy against eps, above the weakest images and their adversaries."""
     cells: dict[str, list[Captioned]] = {"clean": [], "attacked": []}
     for example in report.weakest:
-        became = report.name_of(report.per_image[example.position].became)
+        image = report.per_image[example.position]
+        became = f"{report.name_of(image.became)}\nat {amount(report, image.distance)}"
         cells["clean"].append((example.clean, report.name_of(example.label), True))
         cells["attacked"].append((example.adversary, became, False))
-    heights = [4, 2.6 if report.weakest else 1e-3]
+    heights = [4, 2.9 if report.weakest else 1e-3]
     with _figure(path, 9, sum(heights)) as figure:
         parts = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
         _plot_curve(parts[0].subplots(), report)
@@ -159,11 +164,13 @@ def _plot_curve(axes: Axes, report: Report) -> None:
         label = "under attack, 95% interval"
         axes.errorbar(eps, robust, reach, fmt="oC0", capsize=3, label=label, clip_on=False)
     if any(proved := [result.proved_accuracy for result in report.results]):
-        axes.plot(eps, np.array(proved), "xC2", label="proved", clip_on=False)
+        axes.plot(eps, np.array(proved), "xC2", label="proved at that eps", clip_on=False)
     axes.plot(0, report.clean_accuracy, "ks", label="clean", clip_on=False)
 
     norm = "length of the change (L2)" if report.norm == "l2" else "largest change of a pixel"
-    axes.set(xlabel=f"eps: {norm}", ylabel="accuracy", ylim=(0, 1), xlim=(0, 1.1 * right or 0.01))
+    axes.set(
+        xlabel=f"eps: {norm}", ylabel="accuracy", ylim=(0, 1.02), xlim=(0, 1.1 * right or 0.01)
+    )
     if in_levels(report):
         ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, 255 * axes.get_xlim()[1])
         axes.xaxis.set_major_locator(FixedLocator(np.divide(ticks, 255).tolist()))

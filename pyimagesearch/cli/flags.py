@@ -59,7 +59,8 @@ def model_files(args: argparse.Namespace) -> list[PathLike | None]:
 
 def model(text: str) -> str:
     if not is_imagenet(text) and not (file := named_file(text)).exists():
-        raise argparse.ArgumentTypeError(f"there is no model file {file}")
+        hint = "; the built-in ones are resnet50 and resnet18" * (not file.suffix)
+        raise argparse.ArgumentTypeError(f"there is no model file {file}{hint}")
     return text
 
 

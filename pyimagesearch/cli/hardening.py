@@ -19,10 +19,10 @@ from ..defenses.tuning import is_trained
 from ..errors import InputError, first_line
 from ..robustness import check
 from ..robustness.guessing import skill
-from ..robustness.statistics import wilson
+from ..robustness.statistics import sign_test, wilson
 from ..robustness.trust import OnlyGuesses
 from ..speed.imports import keras, start_tensorflow
-from ..zoo.files import load_model, save_as_it_is, save_model
+from ..zoo.files import load_model, restore_compile_settings, save_as_it_is, save_model
 from ..zoo.hub import is_imagenet
 from ..zoo.runs import PIPELINE_DEFAULTS
 from ..zoo.seen import Seen, remember, seen_by
@@ -32,6 +32,7 @@ from .run import Run
 from .scoreboard import Scores
 
 _TABLE_PRODUCTS, _FEWEST_SCORED = 1.5e11, 200  # so a large model is scored on fewer test images
+_CHANCE = 0.05
 _SKILL_KEPT = 0.5  # of the original's kappa, below which a result has given up on the task
 
 
@@ -43,7 +44,9 @@ def harden(args: Namespace) -> int:
     with run_folder.held(args, run.digest, run.train.names):
         original = run.models["original"] = own or _with_new_head(run)
         for name in args.defense:
-            classifier = _load(args) if own else Classifier(load_model(_original_file(args)))
+            classifier = (
+                _load(args, quiet=True) if own else Classifier(load_model(_original_file(args)))
+            )
             if classifier.model is original.model:
                 raise InputError(f"{args.model} must make the model anew each time it is called")
             # We cannot know what its owner trained it on, so no epoch is chosen by these images.
@@ -52,6 +55,7 @@ def harden(args: Namespace) -> int:
             with _opened_up(classifier.model):
                 is_kept = run.defend(name, classifier, epochs=args.epochs)
             if is_kept:
+                restore_compile_settings(classifier.model)
                 save_as_it_is(classifier.model, run.file_for(name, classifier.model))
                 run.models[name] = classifier
 
@@ -66,8 +70,8 @@ def harden(args: Namespace) -> int:
     return 1 if run.unfit else 0
 
 
-def _load(args: Namespace) -> Classifier:
-    classifier = models.load(args, args.names)
+def _load(args: Namespace, quiet: bool = False) -> Classifier:
+    classifier = models.load(Namespace(**vars(args) | {"quiet": quiet or args.quiet}), args.names)
     check_trainable(classifier)
     return classifier
 
@@ -165,10 +169,11 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
         worst = min(by_class, key=lambda label: new_by_class[label] - by_class[label])
         if new_by_class[worst] < by_class[worst]:
             fall = _change(by_class[worst], new_by_class[worst])
-            info(f"the class {run.names[worst]} paid most: its clean accuracy went {fall}")
+            kind = "[WARNING]" if new_by_class[worst] < by_class[worst] / 2 else "[INFO]"
+            print(kind, f"the class {run.names[worst]} paid most: its clean accuracy went {fall}")
         if new_kappa < _SKILL_KEPT * kappa:
             run.unfit.setdefault(name, "it lost over half of its lead over guessing")
-        if wilson(after["all_attacks"], len(test))[0] <= before["all_attacks"] + 1 / len(test):
+        if not _is_more_robust(run, name, scores, len(test)):
             run.unfit.setdefault(name, "it is no more robust than the original, beyond noise")
 
     for name, reason in run.unfit.items():
@@ -177,8 +182,18 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
     if best := max(helped, key=lambda name: scores[name]["all_attacks"], default=None):
         info(f"use {run.args.output_dir / best}.keras, which takes the same inputs as the original")
     else:
-        info("Keep the original, or try a new run with another --eps, or more --epochs or data.")
+        info(
+            "Keep the original, or try another --eps or --learning-rate, or more --epochs or data."
+        )
     return best
+
+
+def _is_more_robust(run: Run, name: str, scores: Mapping[str, Scores], images: int) -> bool:
+    """Beyond noise: image by image, as `--baseline` judges, or else by the estimate's interval."""
+    old, new = run.standing["original"], run.standing[name]
+    if old is not None and new is not None:
+        return 2 * sign_test(int(np.sum(new & ~old)), int(np.sum(old & ~new))) < _CHANCE
+    return wilson(scores[name]["all_attacks"], images)[0] > scores["original"]["all_attacks_high"]
 
 
 def _change(before: float, after: float) -> str:

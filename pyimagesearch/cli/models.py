@@ -30,6 +30,8 @@ def load(args: Namespace, names: tuple[str, ...]) -> Classifier:
 def feeding(classifier: Classifier) -> str:
     """In words, what the model gets."""
     pipeline = classifier.pipeline
+    if classifier.model.name in _TITLES and classifier.insist:  # ours, which converts them inside
+        return "as its weights expect"
     if pipeline.preprocess or pipeline.mean or pipeline.bgr:
         return f"with {pipeline.flags()}"
     return "as {:g} to {:g}".format(*pipeline.input_range)

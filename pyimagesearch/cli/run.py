@@ -45,6 +45,7 @@ class Run:
         self.verbose = 0 if args.quiet else 1 if sys.stdout.isatty() else 2  # a log gets no bar
         self.models: dict[str, Classifier] = {}
         self.histories: dict[str, History] = {}
+        self.standing: dict[str, np.ndarray | None] = {}  # the test images, under all attacks
         self.tutorial: dict[str, dict[str, float]] = {}
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
         self._describe_data()
@@ -163,7 +164,7 @@ class Run:
         if args.image_size and (height, width) != (args.image_size,) * 2:
             raise InputError(
                 f"--image-size is for class folders and a new network, and here the size is "
-                f"{width}x{height}; drop it, or resize the arrays"
+                f"{width}x{height}; drop it{'' if args.model else ', or resize the arrays'}"
             )
         if height * width > MAX_SIDE**2 and not args.model:
             raise InputError(

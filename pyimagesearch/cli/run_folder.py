@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..files import RUN_SETTINGS, atomic, check_unused, write_json
 from ..zoo.hub import PINS, is_imagenet
 from ..zoo.runs import DEFAULTS, FORMAT, PIPELINE_DEFAULTS, read_settings
+from . import info
 
 DEFENSE_NAMES = ("finetune", *DEFENSES)
 TUTORIAL_DEFENSES = ("finetune", "mixed")
@@ -34,6 +35,8 @@ def with_stored_settings(args: Namespace) -> Namespace:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; {_ELSEWHERE}")
     earlier = read_settings(folder) if args.resume and (folder / RUN_SETTINGS).exists() else {}
+    if args.resume and not earlier:
+        info(f"note: there is no run to resume in {folder}, so this is a new one")
     typed = {name: getattr(args, name) for name in DEFAULTS}
     given = {
         name: value for name, value in typed.items() if value is not None and value is not False

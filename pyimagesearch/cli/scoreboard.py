@@ -45,7 +45,8 @@ def attack_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]
     run.info("attacking each model afresh...")
     scores = {}
     for name, model in run.models.items():
-        scores[name] = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
+        row = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
+        scores[name], run.standing[name] = row
         if name != "original" and (reason := objection(model, run.data.test)):
             run.unfit[name] = reason
     info(f"accuracy on {len(test)} test images at eps {describe(args.eps)}:")
@@ -87,7 +88,7 @@ def save(run: Run, test: Split, scores: Mapping[str, Scores], best: str | None) 
     if run.histories:
         draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
     draw(folder / "examples.png", run.models, test, args.eps, run.names)
-    run.info(f"models, report.json and pictures are in {folder}")
+    run.info(f"report.json, the pictures and any models are in {folder}")
 
 
 def score(
@@ -98,8 +99,11 @@ def score(
     seed: int,
     progress: bool,
     sample: int = SAMPLE,
-) -> Scores:
-    """One row. The checks are off, since a collapsed model belongs in the table too."""
+) -> tuple[Scores, np.ndarray | None]:
+    """One row and, unless it is an estimate, which images stand.
+
+    The checks are off, since a collapsed model belongs in the table too.
+    """
     run = partial(evaluate, model, eps=eps, checks=False, seed=seed)
     old = run(test, attacks=["fgsm"], source=undefended, proofs=False)
     fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
@@ -108,10 +112,12 @@ def score(
     in_doubt = fresh.robust if fresh.proved is None else fresh.robust & ~fresh.proved
     doubtful = np.flatnonzero(in_doubt)
     share = low = high = 1.0  # of those, that stand
+    standing = fresh.robust.copy()
     if len(doubtful):
         count = max(round(sample * in_doubt.mean()), _SMALLEST_SAMPLE)
-        drawn = test.select(doubtful).hold_out(count, seed)[1]
-        (result,) = run(drawn, proofs=False, progress=progress).results
+        drawn = np.sort(np.random.default_rng(seed).permutation(doubtful)[:count])
+        (result,) = run(test.select(drawn), proofs=False, progress=progress).results
+        standing[drawn] = result.robust
         share = result.robust_accuracy
         low, high = result.interval if count < len(doubtful) else (share, share)
     proofs = 0 if fresh.proved is None else int(fresh.proved.sum())
@@ -123,7 +129,7 @@ def score(
         "fresh_pgd": fresh.after["pgd"],
         **{key: (proofs + part * len(doubtful)) / len(test) for key, part in shares.items()},
         "proved": proofs / len(test),
-    }
+    }, standing if low == high else None
 
 
 def objection(model: Classifier, test: Split) -> str | None:

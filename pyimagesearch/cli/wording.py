@@ -1,6 +1,7 @@
 """An evaluation in words, for the terminal and for the page alike."""
 
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
@@ -60,8 +61,11 @@ def class_table(report: Report) -> list[list[str]]:
 def curve_points(report: Report) -> Iterator[tuple[float, float]]:
     """A few (eps, accuracy): the least eps at which the accuracy is down to each of `_CURVE`."""
     falling = np.sort(np.asarray(report.distances))[::-1]
-    marks = {float(falling[int(share * len(falling))]) for share in _CURVE}
-    return ((eps, report.accuracy_at(eps)) for eps in sorted(marks - {0, np.inf}))
+    marks = {float(falling[int(share * len(falling))]) for share in _CURVE} - {0, np.inf}
+    unit = 255 if in_levels(report) else 1
+    upwards = Context(prec=3, rounding=ROUND_CEILING)  # so that the printed eps gives that accuracy
+    shown = sorted({float(upwards.create_decimal(unit * eps)) / unit for eps in marks})
+    return ((eps, report.accuracy_at(eps)) for eps in shown)
 
 
 def comparison(report: Report, change: Comparison) -> str:

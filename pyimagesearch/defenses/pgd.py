@@ -12,7 +12,7 @@ from .recipes import Defense, Recipe
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
 _ONE_STEP_EPS = 8.5 / 255
-_TUNING_RATE, _SHALLOWEST = 0.016, 4  # shared among the layers, since their changes add up
+_TUNING_RATE, _SHALLOWEST = 0.03, 8  # shared among the layers, since their changes add up
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
 
 
@@ -23,8 +23,8 @@ def recipe(eps: float) -> Recipe:
 
 
 def tuning(eps: float, depth: int) -> Recipe:
-    """Against a small eps, one step from a noisy start does nearly as well (Wong et al., 2020)."""
-    one_step = Recipe("simple", 12, 0, attack_steps=1)
+    """Against a small eps, one step from a very noisy start will do (de Jorge et al., 2022)."""
+    one_step = Recipe("simple", 12, 0, attack_steps=1, noise=2)
     return replace(
         one_step if eps <= _ONE_STEP_EPS else recipe(eps),
         learning_rate=_TUNING_RATE / max(depth, _SHALLOWEST),
@@ -36,12 +36,14 @@ def tuning(eps: float, depth: int) -> Recipe:
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:
-    x = tf.clip_by_value(images + eps * tf.random.uniform(tf.shape(images), -1, 1), 0, 1)
+    noise = (recipe.noise or 1) * eps * tf.random.uniform(tf.shape(images), -1, 1)
+    x = tf.clip_by_value(images + noise, 0, 1)
+    centre = x if recipe.noise else images
     no_targets = tf.fill(tf.shape(labels), NO_TARGET)
     for step in range(recipe.attack_steps):
         *_, gradient = loss_gradient(classifier, x, labels, no_targets, cross_entropy)
         size = eps * (1 - _SHORTENING * step / recipe.attack_steps)
-        x = linf_step(images, x, gradient, size, eps, keras.ops)
+        x = linf_step(centre, x, gradient, size, eps, keras.ops)
     return x
 
 

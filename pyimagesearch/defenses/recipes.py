@@ -27,6 +27,7 @@ class Recipe:
     overshoot: float = 1.0  # train at this multiple of eps, for a safety margin at eps itself
     ramp: float = 0.0  # the share of the run over which eps grows from zero
     attack_steps: int = 0
+    noise: float = 0.0  # in eps, and on top of it: so that a model cannot learn to dodge one step
     sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
     validation_images: int = 2000  # at most
     fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`

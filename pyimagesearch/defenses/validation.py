@@ -57,7 +57,7 @@ def is_worse(after: Logs, before: Logs) -> bool:
 
 
 def comparison(after: Logs, before: Logs) -> str:
-    return ", ".join(
+    return "on the validation images, " + ", ".join(
         f"{title} accuracy went from {figure(before, name):.1%} to {figure(after, name):.1%}"
         for title, name in (("clean", "accuracy"), ("robust", "robust_accuracy"))
     )

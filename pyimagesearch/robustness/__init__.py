@@ -57,6 +57,7 @@ def evaluate(
     """
     if not isinstance(classifier, Classifier):
         raise InputError("give the model as Classifier(model, ...), which says how it is fed")
+    attacks = [attacks] if isinstance(attacks, str) else attacks
     given = check_request(eps, norm, smallest, attacks, transfer=source is not None)
     if not (source or classifier).has_gradients:
         attacks = attacks or ["square"]
@@ -67,7 +68,7 @@ def evaluate(
     whole, warnings = split_for(classifier, data), list[str]()
     if checks:
         rows, passed_over = rows_to_attack(classifier, whole, limit, seed, warnings)
-        warnings += check(classifier, whole, source, names)
+        warnings += check(classifier, whole, source, names, runs_cascade=bool(given))
     else:
         rows, passed_over = whole.first_rows(limit or len(whole), seed), 0
     split = whole.select(rows)
@@ -113,6 +114,8 @@ def check_request(
     if eps is None and not smallest and norm == "l2":
         raise InputError("--norm l2 has no default eps; give --smallest, or --eps 1.5 for digits")
     Budget(0, norm)
+    if np.ravel([] if eps is None else eps).dtype.kind not in "fiu":
+        raise InputError(f"eps is a number or a list of them, such as 8 / 255, not {eps!r}")
     default = [] if smallest else [EPS]
     given = [Budget(value, norm).eps for value in (default if eps is None else np.ravel(eps))]
     if not given and not smallest:
@@ -133,6 +136,7 @@ def check(
     split: Split,
     source: Classifier | None = None,
     attacks: Sequence[str] = tuple(ATTACKS),
+    runs_cascade: bool = True,
 ) -> list[str]:
     """Raise where a figure for this model and data would be wrong. Returns the warnings."""
     sample, needs_gradients = sample_to_check(classifier, split), [*attacks] != ["square"]
@@ -142,5 +146,7 @@ def check(
             warnings += trust.check_model(source, sample, needs_gradients)
         except InputError as error:
             raise InputError(f"source model: {error}") from None
+    if needs_gradients and not runs_cascade:
+        return warnings
     classes = classifier.logits(sample.read(np.arange(1))).shape[1]
     return warnings + trust.check_attacks([*attacks], classes, transfer=source is not None)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..budget import is_within
+from ..errors import InputError
 from .baseline import Comparison
 from .gallery import Example
 from .statistics import wilson
@@ -125,6 +126,8 @@ class Report:
 
     def accuracy_at(self, eps: float) -> float:
         """A point of the curve: the share of the images with no known example within eps."""
+        if not self.smallest:
+            raise InputError("only smallest=True gives the whole curve; for each eps, see results")
         return float(np.mean(~is_within(_distances(self.per_image), eps)))
 
     @cached_property

@@ -113,7 +113,7 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     kappa, guesses = skill(answers, labels, classes)
     largest = np.bincount(labels).max() / len(labels)
     facts = f"clean accuracy is {accuracy:.1%}, and the largest class has {largest:.1%}"
-    remedy = "check the pipeline (--input-range, --preprocess, --crop) and the order of --classes"
+    remedy = "check the labels, how the model is fed, and the order of --classes"
     if guesses:
         raise OnlyGuesses(
             f"the model is no better than guessing ({facts}), "
@@ -166,6 +166,6 @@ def check_attacks(names: list[str], classes: int, transfer: bool) -> list[str]:
     if "apgd-t" in names and classes < DLR_CLASSES:
         warnings.append(
             f"apgd-t used the plain difference of logits: its DLR loss needs {DLR_CLASSES} "
-            f"classes, and the model has {classes}"
+            f"classes, and the model has {classes}. The figure stands."
         )
     return warnings

@@ -6,6 +6,7 @@ import tempfile
 import warnings
 import weakref
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +131,15 @@ def save_as_it_is(model: keras.Model, path: PathLike) -> None:
         model.save(draft)
         if seen := seen_by(model):
             add_record(draft, seen)
+
+
+def restore_compile_settings(model: keras.Model) -> None:
+    """Those of the .keras file that it was loaded from, unless they need the user's own code."""
+    with suppress(KeyError, TypeError, ValueError, zipfile.BadZipFile):
+        with zipfile.ZipFile(file_of[model]) as archive:
+            settings = json.loads(archive.read("config.json"))["compile_config"]
+        if settings:
+            model.compile_from_config(settings)
 
 
 def holds_weights_of(path: PathLike, model: keras.Model) -> bool:

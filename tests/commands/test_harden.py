@@ -46,6 +46,7 @@ def guide_model(digit_model):
     x = backbone(layers.Rescaling(1 / 255)(x), training=False)
     model = keras.Model(image, head(layers.Dropout(0.2)(x)))
     head.set_weights(digit_model.layers[-2].get_weights())
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     model.save("mine.keras")
     return model
 
@@ -66,7 +67,7 @@ def test_a_transfer_learning_model_comes_back_harder_to_fool(run, data, guide_mo
     assert len(result.trainable_weights) == 2
     for old, new in zip(guide_model.weights, result.weights, strict=True):
         assert not np.array_equal(old, new)
-    assert np.mean(result(digits[0] * 255).numpy().argmax(axis=1) == digits[1]) > 0.9
+    assert result.evaluate(digits[0] * 255, digits[1], verbose=0)[1] > 0.9
     before, after = (
         np.mean(~pgd(Classifier(m), *digits, 0.1).success) for m in (guide_model, result)
     )

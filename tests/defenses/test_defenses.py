@@ -56,7 +56,7 @@ def test_interval_training_gives_proofs_that_attacks_respect(lessons, digits):
     certain = proved(classifier, *digits, 0.1)
     assert certain.mean() > 0.4
     assert not pgd(classifier, *digits, 0.1).success[certain].any()
-    row = score(classifier, classifier, from_arrays(*digits), 0.1, seed=0, progress=False)
+    row, _ = score(classifier, classifier, from_arrays(*digits), 0.1, seed=0, progress=False)
     assert row["proved"] == certain.mean()
     (unaided,) = evaluate(classifier, digits, 0.1, proofs=False).results  # attacks every image
     assert unaided.robust[certain].all()

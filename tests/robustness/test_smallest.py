@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pyimagesearch.attacks import min_norm
 from pyimagesearch.budget import NORMS, Budget
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.errors import InputError
 from pyimagesearch.robustness import evaluate
 
 
@@ -64,6 +65,8 @@ def test_the_curve_is_as_strict_as_the_cascade(digit_classifier, digit_model, di
     assert Budget(0, norm).distance(images, report.adversarial) == pytest.approx(report.distances)
     for result in evaluate(digit_classifier, (images, labels), eps, **options).results:
         assert 0 < report.accuracy_at(result.eps) <= result.robust_accuracy < 1
+    with pytest.raises(InputError, match="smallest=True"):
+        evaluate(digit_classifier, (images, labels), eps, attacks="fgsm", **options).accuracy_at(0)
 
 
 def test_what_cannot_break_is_unbroken():

@@ -52,7 +52,9 @@ def test_square_is_measured_against_the_survivors():
 @pytest.mark.parametrize(("count", "is_exact"), [(150, True), (2000, False)])
 def test_the_table_shows_an_estimate_as_a_range(digit_classifier, mnist, count, is_exact):
     test = from_arrays(*next(mnist.test.first(count).chunks()))
-    row = scoreboard.score(digit_classifier, digit_classifier, test, 0.05, seed=0, progress=False)
+    row, _ = scoreboard.score(
+        digit_classifier, digit_classifier, test, 0.05, seed=0, progress=False
+    )
     cell = scoreboard.table({"model": row}).splitlines()[1].split()[5]
     assert 0 < row["all_attacks_low"] <= row["all_attacks_high"] <= row["fresh_pgd"]
     assert (cell == f"{row['all_attacks']:.2%}", "-" not in cell) == (is_exact, is_exact)
