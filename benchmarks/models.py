@@ -39,7 +39,7 @@ def pytorch() -> None:
 
 
 def resnet50() -> None:
-    """Twenty photos. AutoAttack is timed on the two that we leave closest to breaking."""
+    """Twenty photos. AutoAttack is timed on the one that we leave closest to breaking."""
     folder = WORK / "imagenet"
     for file in photo_files():
         (place := folder / str(int(file.stem.rpartition("_")[2]))).mkdir(
@@ -55,7 +55,7 @@ def resnet50() -> None:
     images, labels = data_for(classifier, folder).test.arrays()
     standing = np.flatnonzero(classifier.predict(np.load(WORK / "a.npz")["images"]) == labels)
     margins = pgd(classifier, images[standing], labels[standing], EPS).margin
-    closest = standing[np.argsort(-margins)[:2]]
+    closest = standing[np.argsort(-margins)[:1]]
     seconds, stands = autoattack(TimmResNet(), images[closest], labels[closest], EPS)
     whole = seconds / len(closest) * len(standing)  # as if the broken ones cost it nothing
     speed = f"{whole:.0f} s for all {len(standing)}: {whole / cost.seconds:.1f} times ours"

@@ -1,6 +1,9 @@
 """What each file of `pyimagesearch/speed` gains, against the same job without it."""
 
+import time
+from contextlib import nullcontext, suppress
 from functools import partial
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -10,12 +13,17 @@ from timing import call, command, run_named, show
 from pyimagesearch.attacks.goals import measure_gradient
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
+from pyimagesearch.datasets.splits import from_arrays
+from pyimagesearch.defenses import defend
 from pyimagesearch.defenses.feeding import batches
+from pyimagesearch.errors import TrainingFailed
 from pyimagesearch.losses import cross_entropy
 from pyimagesearch.simplecnn import SimpleCNN
+from pyimagesearch.speed import precision, products
 from pyimagesearch.speed.convolutions import FAST_GRADIENTS
 from pyimagesearch.speed.kernels import Adam, Fused
 from pyimagesearch.zoo import load_classifier
+from pyimagesearch.zoo.new_head import with_new_head
 
 
 def best(job: partial, repeats: int = 5) -> float:
@@ -50,6 +58,30 @@ def kernels() -> None:
         show(name, f"{best(partial(model.fit, data, shuffle=False, verbose=0), 4):.2f} s")
 
 
+def tuning() -> None:
+    """A fine-tuning step of ResNet18 on 64 images of 64x64, with both tricks and without each."""
+    images, labels = np.random.random((640, 64, 64, 3)), np.arange(640) % 10
+    model, times = with_new_head("resnet18", from_arrays(images, labels), 10), []
+    clock = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: times.append(time.monotonic()))
+    for name, switch in {
+        "both": nullcontext(),
+        "without products": patch.object(products, "is_tiny", return_value=False),
+        "without bfloat16": patch.object(precision, "has_bfloat16", return_value=False),
+    }.items():
+        times.clear()
+        with switch, suppress(TrainingFailed):  # noise has nothing to teach
+            defend(
+                model,
+                (images, labels),
+                eps=0.01,
+                input_range=(0, 1),
+                epochs=1,
+                callbacks=[clock],
+                verbose=0,
+            )
+        show(name, f"{1e3 * np.median(np.diff(times)):.0f} ms")
+
+
 if __name__ == "__main__":
     tf.get_logger().setLevel("ERROR")
-    run_named(imports, convolutions, kernels)
+    run_named(imports, convolutions, kernels, tuning)

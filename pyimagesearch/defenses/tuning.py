@@ -39,10 +39,8 @@ def run(part: Any, /, *inputs: Any, memory: int = 0, **options: Any) -> Any:
     """A model, or one `part` of it. With a `memory`, in steps, BatchNorm learns."""
     from ..speed import kernels, products
 
-    x, graph = (
-        next(iter(inputs), None),
-        part._functional if type(part) is keras.Sequential else part,
-    )
+    x: Any = inputs[0] if inputs else None
+    graph = part._functional if type(part) is keras.Sequential else part
     if x is not None and type(graph).__name__ == "Functional":  # a call gives all layers one mode
         each = partial(partial, run, memory=memory)
         outputs = graph._run_through_graph(graph._standardize_inputs(x), each)

@@ -131,7 +131,7 @@ def _nudge(chunk: Chunk, rows: np.ndarray, share: float) -> None:
 
 
 # Each with the mean gain that is worth its time, and how often it may run on an image.
-_EXTRAS = (
+_EXTRAS: tuple[tuple[Callable, float, int], ...] = (
     (_unsmoothed, 0.01, 1),
     (_further, 0.007, 3),
     *((partial(_nudge, share=share), 0.002, 1) for share in (1, 0.5, 0.5, 0.3)),

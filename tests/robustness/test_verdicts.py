@@ -50,7 +50,9 @@ def test_square_is_measured_against_the_survivors():
 
 
 @pytest.mark.parametrize(("count", "is_exact"), [(150, True), (2000, False)])
-def test_the_table_shows_an_estimate_as_a_range(digit_classifier, mnist, count, is_exact):
+def test_the_table_shows_an_estimate_as_a_range(
+    digit_classifier, mnist, count, is_exact, short_waves
+):
     test = from_arrays(*next(mnist.test.first(count).chunks()))
     row, _ = scoreboard.score(
         digit_classifier, digit_classifier, test, 0.05, seed=0, progress=False
