@@ -19,7 +19,7 @@ from ..defenses.tuning import is_trained
 from ..errors import InputError, first_line
 from ..robustness import check
 from ..robustness.guessing import skill
-from ..robustness.statistics import sign_test, wilson
+from ..robustness.statistics import CHANCE, sign_test, wilson
 from ..robustness.trust import OnlyGuesses
 from ..speed.imports import keras, start_tensorflow
 from ..zoo.files import load_model, restore_compile_settings, save_as_it_is, save_model
@@ -32,7 +32,6 @@ from .run import Run
 from .scoreboard import Scores
 
 _TABLE_PRODUCTS, _FEWEST_SCORED = 1.5e11, 200  # so a large model is scored on fewer test images
-_CHANCE = 0.05
 _SKILL_KEPT = 0.5  # of the original's kappa, below which a result has given up on the task
 
 
@@ -192,7 +191,7 @@ def _is_more_robust(run: Run, name: str, scores: Mapping[str, Scores], images: i
     """Beyond noise: image by image, as `--baseline` judges, or else by the estimate's interval."""
     old, new = run.standing["original"], run.standing[name]
     if old is not None and new is not None:
-        return 2 * sign_test(int(np.sum(new & ~old)), int(np.sum(old & ~new))) < _CHANCE
+        return 2 * sign_test(int(np.sum(new & ~old)), int(np.sum(old & ~new))) < CHANCE
     return wilson(scores[name]["all_attacks"], images)[0] > scores["original"]["all_attacks_high"]
 
 

@@ -16,10 +16,8 @@ from ..zoo.seen import Seen, enter_in_ledger, remember, seen_by, weights_digest
 from .checkpoints import Checkpoint, History, read_checkpoint
 from .validation import Logs, comparison, figure, has_collapsed, is_worse
 
-_EQUALLY_ROBUST = (
-    0.005,
-    10,
-)  # a share, or so many images: within that noise, later epochs are better
+# Within this share of the validation images, or so many of them, more training is better.
+_NOISE_SHARE, _NOISE_IMAGES = 0.005, 10
 _CLEARLY_TRAINED = 0.5  # a kappa that random weights do not reach
 
 
@@ -135,7 +133,7 @@ class Supervisor(keras.callbacks.Callback):
         sound = [log for n, log in enumerate(history.epochs, 1) if n not in history.collapsed]
         peak = max(figure(log, "robust_accuracy") for log in sound)
         may_choose = "val_robust_accuracy" in self.before
-        noise = max(_EQUALLY_ROBUST[0], _EQUALLY_ROBUST[1] / max(figure(logs, "images"), 1))
+        noise = max(_NOISE_SHARE, _NOISE_IMAGES / max(figure(logs, "images"), 1))
         if has_collapsed(logs, peak, self.before):
             history.collapsed.append(epoch)
             if not may_choose:

@@ -11,9 +11,8 @@ import numpy as np
 
 from ..budget import is_within
 from ..errors import InputError, first_line
-from .statistics import sign_test
+from .statistics import CHANCE, sign_test
 
-_CHANCE = 0.05  # a difference that chance gives more often than this is noise
 _SAME_DISTANCE = 1.05  # a smaller ratio may come from the search's own luck
 
 
@@ -34,7 +33,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        if self.p_value >= _CHANCE:
+        if self.p_value >= CHANCE:
             return "within noise"
         return "better" if self.better > self.worse else "worse"
 

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+CHANCE = 0.05  # a difference that chance gives more often than this is noise
+
 
 def wilson(share: float, count: int) -> tuple[float, float]:
     """The 95% interval around a share that was found among `count` images."""
