@@ -3,7 +3,6 @@
 python benchmarks/hardening.py FOLDER [PART ...]    FOLDER has train/ and test/ class folders
 """
 
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -13,14 +12,14 @@ import torch
 from art.data_generators import PyTorchDataGenerator
 from art.defences.trainer import AdversarialTrainerFBFPyTorch
 from art.estimators.classification import PyTorchClassifier
-from timing import WORK, call, command, run_named, show
+from timing import WORK, call, run_named, show
 from training import train
 from twins import TimmResNet, to_torch
 
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
-from pyimagesearch.defenses import DEFENSES, defend, tuning
+from pyimagesearch.defenses import DEFENSES, tuning
 from pyimagesearch.zoo.files import load_model
 
 CIFAR = Path(sys.argv.pop(1)).resolve()
@@ -30,35 +29,23 @@ ART_PEAK = 0.21  # the learning rate that its schedule always rises to
 
 
 def cifar() -> None:
-    """The whole command; then the whole cascade, on 500 test images."""
+    """The whole command, with the cascade in its closing table."""
     train("cifar", "--model", "resnet18", "--data", CIFAR, "--image-size", SIDE, "--limit", IMAGES)
-    flags = ("--data", CIFAR, "--eps", EPS, "--limit", 500, "--json", WORK / "ours.json")
-    command("-m", "pyimagesearch.evaluate", "--model", RUN / "pgd.keras", *flags)
-    report = json.loads((WORK / "ours.json").read_bytes())
-    robust = report["results"][0]["robust_accuracy"]
-    show("cascade", f"clean {report['clean_accuracy']:.1%}", f"robust {robust:.1%}")
 
 
 def art() -> None:
-    """`defend` and ART from the same weights, with the same optimiser, variations and epochs."""
-    data, model = (
-        load_data(CIFAR, shape=(SIDE, SIDE, 3)).limited(IMAGES),
-        load_model(RUN / "original.keras"),
-    )
-    (images, labels), test, recipe = (
-        data.train.arrays(),
-        data.test.arrays(),
-        DEFENSES["pgd"].tuning(EPS, depth=21),
-    )
-    net = TimmResNet("resnet18", *model.layers[-1].get_weights()).requires_grad_(True)
+    """ART from the same weights as `cifar`, with the same optimiser, variations and epochs."""
+    data = load_data(CIFAR, shape=(SIDE, SIDE, 3)).limited(IMAGES)
+    (images, labels), test = data.train.arrays(), data.test.arrays()
+    recipe, original = DEFENSES["pgd"].tuning(EPS, depth=21), load_model(RUN / "original.keras")
+    net = TimmResNet("resnet18", *original.layers[-1].get_weights()).requires_grad_(True)
 
-    def report(name: str, seconds: float, classifier: Classifier) -> None:
+    def report(name: str, classifier: Classifier) -> None:
         clean = np.mean(classifier.predict(test[0]) == test[1])
-        robust = np.mean(~pgd(classifier, *test, EPS).success)
-        show(name, f"{seconds:.0f} s", f"clean {clean:.1%}", f"under PGD {robust:.1%}")
+        robust = np.mean(~pgd(classifier, *test, EPS, steps=10).success)
+        show(name, f"clean {clean:.1%}", f"under PGD-10 {robust:.1%}")
 
-    seconds, _ = call(lambda: defend(model, (images, labels), eps=EPS, verbose=0))
-    report("ours", seconds, Classifier(model))
+    report("ours", Classifier(load_model(RUN / "pgd.keras")))
 
     def batch(rows: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         varied = tuning.varied(images[rows], np.ones(len(rows), bool)).numpy()
@@ -78,7 +65,7 @@ def art() -> None:
     feed = PyTorchDataGenerator(loader, IMAGES, recipe.batch_size)
     trainer = AdversarialTrainerFBFPyTorch(wrapped, EPS)
     seconds, _ = call(lambda: trainer.fit_generator(feed, recipe.epochs))
-    report("ART", seconds, Classifier(net, (0, 1), input_shape=(SIDE, SIDE, 3)))
+    report(f"ART, {seconds:.0f} s", Classifier(net, (0, 1), input_shape=(SIDE, SIDE, 3)))
 
 
 def _scaled_adam(net: torch.nn.Module, peak: float) -> torch.optim.Optimizer:

@@ -12,3 +12,8 @@ class TrainingFailed(InputError):
 def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside a one-line message."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+
+
+def check_rate(learning_rate: float | None) -> None:
+    if learning_rate is not None and not 0 < learning_rate < float("inf"):
+        raise InputError(f"the learning rate must be above 0, not {learning_rate:g}")

@@ -10,8 +10,7 @@ import filelock
 from ..budget import Budget
 from ..datasets.class_lists import read_class_names
 from ..defenses import DEFENSES
-from ..defenses.recipes import check_rate
-from ..errors import InputError
+from ..errors import InputError, check_rate
 from ..files import RUN_SETTINGS, atomic, check_unused, write_json
 from ..zoo.hub import PINS, is_imagenet
 from ..zoo.runs import DEFAULTS, FORMAT, PIPELINE_DEFAULTS, read_settings

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..budget import Budget
 from ..classifier import Classifier
-from ..errors import InputError
+from ..errors import InputError, check_rate
 from ..files import PathLike
 from ..images.pipeline import Pipeline
 from ..losses import check_classes
@@ -21,7 +21,7 @@ from ..speed.imports import keras
 from . import ibp, mixed, pgd
 from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
-from .recipes import Defense, Recipe, check_rate
+from .recipes import Defense, Recipe
 from .tuning import is_trained
 from .validation import comparison, figure, validate
 
@@ -66,7 +66,7 @@ def defend(
     callbacks, verbose: as for `Model.fit`.
     """
     from .supervisor import Supervisor
-    from .trainer import Trainer
+    from .trainer import Trainer, Tuner
 
     if defense not in DEFENSES:
         raise InputError(f"unknown defense {defense!r}; use one of {', '.join(DEFENSES)}")
@@ -89,7 +89,8 @@ def defend(
         batches = of_length(method.batches(classifier, batches, eps), len(batches))
 
     with model.distribute_strategy.scope():
-        trainer = Trainer(classifier, method, recipe, eps, epochs * len(batches), feed)
+        kind: Any = partial(Tuner, feed) if recipe.fine_tunes else Trainer
+        trainer = kind(classifier, method, recipe, eps, epochs * len(batches))
     run = {"defense": defense, "eps": eps, "data": feed.identity, "seed": int(seed)}
     run |= {"recipe": asdict(recipe) | {"epochs": None}, "input range": [*classifier.input_range]}
     if classifier.pipeline != Pipeline(classifier.input_range):

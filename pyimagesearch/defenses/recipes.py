@@ -9,7 +9,6 @@ import numpy as np
 
 from ..attacks import pgd
 from ..classifier import Classifier
-from ..errors import InputError
 
 _FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
 _FEWEST_TUNING_STEPS = 150
@@ -35,11 +34,6 @@ class Recipe:
     def epochs_for(self, steps_per_epoch: int) -> int:
         steps = _FEWEST_TUNING_STEPS if self.fine_tunes else _FEWEST_STEPS
         return max(self.epochs, min(math.ceil(steps / steps_per_epoch), _MOST_EPOCHS))
-
-
-def check_rate(learning_rate: float | None) -> None:
-    if learning_rate is not None and not 0 < learning_rate < math.inf:
-        raise InputError(f"the learning rate must be above 0, not {learning_rate:g}")
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:

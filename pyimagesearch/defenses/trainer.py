@@ -19,6 +19,7 @@ from .recipes import Defense, Recipe
 
 _MEMORY = 100  # steps of BatchNorm's averages: so the attack meets the model as it is now
 _FRESH_BATCHES = 16  # for measuring those afresh
+_SMOOTHING = 0.1  # of the labels in fine-tuning, where a large model would learn them by heart
 _WARM_UP = 0.05  # the share of the run over which the learning rate rises
 _WIDEST_OVERSHOOT = 0.45  # past one half, every image can be turned into plain grey
 
@@ -30,13 +31,7 @@ class Trainer(keras.Model):
     """
 
     def __init__(
-        self,
-        classifier: Classifier,
-        defense: Defense,
-        recipe: Recipe,
-        eps: float,
-        steps: int,
-        feed: Feed,
+        self, classifier: Classifier, defense: Defense, recipe: Recipe, eps: float, steps: int
     ) -> None:
         super().__init__(dtype="float32")  # whatever Keras's global policy is
         self.network, self.classifier = classifier.model, classifier
@@ -45,22 +40,18 @@ class Trainer(keras.Model):
         self.fused = kernels.fused_pass(self.network, _MEMORY)
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
-        if recipe.fine_tunes:
-            self.classifier = copy.copy(classifier)
-            self.classifier.stand_in = partial(tuning.run, self.network)
-            self.mirrorable = tuning.mirrorable(classifier, feed.validation)
-            self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
 
         rise, fall, peak = _WARM_UP * steps, (1 - _WARM_UP) * steps, recipe.learning_rate
         schedule = keras.optimizers.schedules.CosineDecay
         optimizer = kernels.Adam(schedule(0.0, fall, warmup_target=peak, warmup_steps=rise))
-        if recipe.fine_tunes:
-            optimizer.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
         if "float16" in [getattr(x, "compute_dtype", None) for x in leaf_layers(self.network)]:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # or small gradients vanish
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        self.compile(optimizer, loss, metrics=[accuracy], jit_compile=False)
+        self.compile(optimizer, self.loss_of, metrics=[accuracy], jit_compile=False)
+
+    @staticmethod
+    def loss_of(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        return keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
@@ -72,17 +63,8 @@ class Trainer(keras.Model):
         images, labels = inputs
         return self.logits(self.examples(images, labels), labels)
 
-    def train_step(self, data: tuple[tf.Tensor, tf.Tensor]) -> dict[str, Any]:
-        (images, labels), weights = data, None
-        if self.recipe.fine_tunes:
-            images = tuning.varied(images, tf.gather(self.mirrorable, labels))
-            weights = tf.gather(self.class_weights, labels)
-        return super().train_step(((images, labels), labels, weights))
-
-    def make_train_function(self, force: bool = False) -> None:
-        super().make_train_function(force)
-        if self.recipe.fine_tunes:
-            self.train_function: Any = in_bfloat16()(self.train_function)
+    def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
+        return super().train_step((data[:2], *data[1:]))  # any third part weighs the images
 
     def share_done(self) -> tf.Tensor:
         return tf.cast(self.optimizer.iterations + 1, tf.float32) / self.steps
@@ -100,18 +82,12 @@ class Trainer(keras.Model):
     def logits(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         if own := self.defense.logits:
             return own(self.classifier, x, labels, self.eps_now(), kernels.momentum_for(_MEMORY))
-        if self.recipe.fine_tunes:
-            run: Any = partial(tuning.run, self.network, memory=min(_MEMORY, self.steps))
-        else:
-            run = self.fused or partial(self.network, training=True)
-        return self.classifier.forward_with(x, run)
+        return self.classifier.forward_with(x, self.fused or partial(self.network, training=True))
 
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         has_caught_up = (self.fused or self.defense.logits) and len(batches) >= _MEMORY
-        if statistics.moving_statistics(self.network) and not (
-            has_caught_up or self.recipe.fine_tunes  # which starts from good ones
-        ):
+        if statistics.moving_statistics(self.network) and not has_caught_up:
             examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]
             statistics.refresh(self.network, logits, made)
@@ -124,3 +100,33 @@ class Trainer(keras.Model):
     def save_weights(self, *args: Any, **kwargs: Any) -> None:
         self.network.save_weights(*args, **kwargs)
         enter_in_ledger(self.network)
+
+
+class Tuner(Trainer):
+    """The same for a model that is trained already, in the ways of `tuning.py`."""
+
+    def __init__(self, feed: Feed, classifier: Classifier, *settings: Any) -> None:
+        super().__init__(copy.copy(classifier), *settings)
+        self.classifier.stand_in = partial(tuning.run, self.network)
+        self.fused = partial(tuning.run, self.network, memory=min(_MEMORY, self.steps))
+        self.mirrorable = tuning.mirrorable(classifier, feed.validation)
+        self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
+        adam = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        adam.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
+
+    @staticmethod
+    def loss_of(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        rows = tf.one_hot(tf.cast(tf.reshape(labels, [-1]), tf.int32), logits.shape[1])
+        return keras.losses.categorical_crossentropy(rows, logits, True, _SMOOTHING)
+
+    def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
+        images, labels = data
+        images = tuning.varied(images, tf.gather(self.mirrorable, labels))
+        return super().train_step((images, labels, tf.gather(self.class_weights, labels)))
+
+    def make_train_function(self, force: bool = False) -> None:
+        super().make_train_function(force)
+        self.train_function: Any = in_bfloat16()(self.train_function)
+
+    def refresh_statistics(self, batches: tf.data.Dataset) -> None:
+        """It starts from good ones, and they keep up."""

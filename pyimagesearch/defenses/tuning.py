@@ -16,7 +16,7 @@ from ..robustness.guessing import skill
 from ..speed.imports import keras, tf
 
 _USUAL_KERNEL = 0.05  # the spread of the weights in a kernel that gets the plain learning rate
-_SHIFT = 1 / 16  # of a side, each way
+_SHIFT = 1 / 8  # of a side, each way
 _KEPT_IN_A_MIRROR = 0.6  # of a class's right answers, from which it counts as symmetric
 
 

@@ -46,7 +46,7 @@ def test_varied_images_are_small_shifts(height, width, may_mirror):
     grid = np.stack(np.indices((height, width)), axis=-1)[None].repeat(8, axis=0)
     varied = tuning.varied(tf.constant(grid), tf.fill([8], may_mirror)).numpy()
     plain, mirrored = (
-        np.abs(varied - x).max(axis=(1, 2, 3)) <= 2 for x in (grid, grid[:, :, ::-1])
+        np.abs(varied - x).max(axis=(1, 2, 3)) <= 5 for x in (grid, grid[:, :, ::-1])
     )
     assert (plain | (mirrored & may_mirror)).all()
 
