@@ -11,7 +11,7 @@ from ..speed.imports import keras, tf
 from .recipes import Defense, Recipe
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
-_ONE_STEP_EPS = 8.5 / 255
+_SMALL_EPS, _ONE_STEP_EPS = 4.5 / 255, 8.5 / 255
 _TUNING_RATE, _SHALLOWEST = 0.03, 8  # shared among the layers, since their changes add up
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
 
@@ -23,15 +23,16 @@ def recipe(eps: float) -> Recipe:
 
 
 def tuning(eps: float, depth: int) -> Recipe:
-    """Against a small eps, one step from a very noisy start will do (de Jorge et al., 2022)."""
-    one_step = Recipe("simple", 12, 0, attack_steps=1, noise=2)
+    """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
+    a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
+    attack = replace(recipe(eps), ramp=0.2)
+    if eps <= _SMALL_EPS:
+        attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
+    elif eps <= _ONE_STEP_EPS:
+        attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
+    rate = _TUNING_RATE / max(depth, _SHALLOWEST)
     return replace(
-        one_step if eps <= _ONE_STEP_EPS else recipe(eps),
-        learning_rate=_TUNING_RATE / max(depth, _SHALLOWEST),
-        batch_size=64,
-        ramp=0.2,
-        validation_images=128,
-        fine_tunes=True,
+        attack, learning_rate=rate, batch_size=64, validation_images=128, fine_tunes=True
     )
 
 
@@ -42,7 +43,7 @@ def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe:
     no_targets = tf.fill(tf.shape(labels), NO_TARGET)
     for step in range(recipe.attack_steps):
         *_, gradient = loss_gradient(classifier, x, labels, no_targets, cross_entropy)
-        size = eps * (1 - _SHORTENING * step / recipe.attack_steps)
+        size = recipe.stride * eps * (1 - _SHORTENING * step / recipe.attack_steps)
         x = linf_step(centre, x, gradient, size, eps, keras.ops)
     return x
 

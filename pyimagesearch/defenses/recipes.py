@@ -30,6 +30,8 @@ class Recipe:
     sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
     validation_images: int = 2000  # at most
     fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`
+    warm_up: float = 0.05  # the share of the run over which the learning rate rises
+    stride: float = 1.0  # the attack's first step, in eps
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         steps = _FEWEST_TUNING_STEPS if self.fine_tunes else _FEWEST_STEPS

@@ -19,8 +19,6 @@ from .recipes import Defense, Recipe
 
 _MEMORY = 100  # steps of BatchNorm's averages: so the attack meets the model as it is now
 _FRESH_BATCHES = 16  # for measuring those afresh
-_SMOOTHING = 0.1  # of the labels in fine-tuning, where a large model would learn them by heart
-_WARM_UP = 0.05  # the share of the run over which the learning rate rises
 _WIDEST_OVERSHOOT = 0.45  # past one half, every image can be turned into plain grey
 
 
@@ -41,17 +39,18 @@ class Trainer(keras.Model):
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
 
-        rise, fall, peak = _WARM_UP * steps, (1 - _WARM_UP) * steps, recipe.learning_rate
+        rise, fall, peak = (
+            recipe.warm_up * steps,
+            (1 - recipe.warm_up) * steps,
+            recipe.learning_rate,
+        )
         schedule = keras.optimizers.schedules.CosineDecay
         optimizer = kernels.Adam(schedule(0.0, fall, warmup_target=peak, warmup_steps=rise))
         if "float16" in [getattr(x, "compute_dtype", None) for x in leaf_layers(self.network)]:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # or small gradients vanish
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        self.compile(optimizer, self.loss_of, metrics=[accuracy], jit_compile=False)
-
-    @staticmethod
-    def loss_of(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        return keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+        self.compile(optimizer, loss, metrics=[accuracy], jit_compile=False)
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
@@ -111,13 +110,8 @@ class Tuner(Trainer):
         self.fused = partial(tuning.run, self.network, memory=min(_MEMORY, self.steps))
         self.mirrorable = tuning.mirrorable(classifier, feed.validation)
         self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
-        adam = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        adam: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         adam.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
-
-    @staticmethod
-    def loss_of(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        rows = tf.one_hot(tf.cast(tf.reshape(labels, [-1]), tf.int32), logits.shape[1])
-        return keras.losses.categorical_crossentropy(rows, logits, True, _SMOOTHING)
 
     def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
         images, labels = data
