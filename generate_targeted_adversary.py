@@ -4,16 +4,18 @@ python generate_targeted_adversary.py -i pig.jpg -o adversarial.png -t "lakeland
 """
 
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
 from pyimagesearch.adversary import Settings, clip_eps, generate_targeted_adversaries, print_step
 from pyimagesearch.cli import Arguments, command, flags, info, photos
 from pyimagesearch.cli.folders import PhotoList, plan_outputs
-from pyimagesearch.images import preprocess_image, read_mask
-from pyimagesearch.photo import Adversary, attack_photos
+from pyimagesearch.cli.resuming import earlier_results
+from pyimagesearch.images import OUTPUT_SUFFIXES, preprocess_image, read_mask
+from pyimagesearch.photo import Adversary, attack_each, checked_models
 from pyimagesearch.photo.views import canvas_for
 
-# The tutorial has these in its script. `attack_photos` runs the attack, which is in adversary.py.
+# The tutorial has these in its script. `attack_each` runs the attack, which is in adversary.py.
 __all__ = ["clip_eps", "generate_targeted_adversaries", "main", "preprocess_image"]
 
 
@@ -26,18 +28,22 @@ def parse(arguments: Arguments) -> Namespace:
     add("-t", "--target-class-idx", metavar="CLASS", help="the class to reach: index or name")
     add("--untargeted", action="store_true", help="any wrong class will do")
     add("--eps", type=flags.fraction, help="the largest change, as a share of the range (2/255)")
-    add("--steps", type=flags.whole_number(0), default=500, help="give up after this many (500)")
+    add("--steps", type=flags.whole_number(0), help="give up after this many (500)")
     add("--confidence", type=float, metavar="P", help="stop once the model is this sure (0.99)")
     add("--learning-rate", type=float, metavar="R", help="Adam's first step, in levels (2.2)")
     add("--smallest", action="store_true", help="find the fewest levels, up to any --eps")
     add("--keep-size", action="store_true", help="keep the photo's size, and survive resizing")
+    add("--sturdy", action="store_true", help="survive crops, scaling and JPEG (with eps 8/255)")
+    add("--transfer", action="store_true", help="aim at other models too (with eps 16/255)")
     add("--jpeg-quality", type=int, metavar="Q", help="survive JPEG at this quality (95 for .jpg)")
     add("--mask", type=flags.existing, help="a picture that is white where pixels may change")
+    add("--format", choices=[x[1:] for x in OUTPUT_SUFFIXES], help="of a folder's files (png)")
+    add("--resume", action="store_true", help="keep the results that are there, and make the rest")
     add("--figure", type=Path, metavar="FILE", help="draw original, change, result and loss")
     add("--show", action="store_true", help="open that picture")
     add("--json", type=Path, metavar="FILE", help="save the results")
-    add("--seed", type=int, help="changes nothing: this attack draws no random numbers")
-    flags.add_model(parser, default="resnet50")
+    add("--seed", type=flags.whole_number(0), default=0, help="for --sturdy and --transfer (0)")
+    flags.add_model(parser, several=True)
     args = parser.parse_args(arguments)
     if args.untargeted == (args.target_class_idx is not None):
         parser.error("give either -t CLASS or --untargeted")
@@ -55,40 +61,53 @@ def main(arguments: Arguments) -> int:
         learning_rate=args.learning_rate,
         smallest=args.smallest,
         keep_size=args.keep_size,
+        sturdy=args.sturdy,
+        transfer=args.transfer,
         suffix=next(iter(outputs.values())).suffix.lower(),
         jpeg_quality=args.jpeg_quality,
         mask=read_mask(args.mask) if args.mask else None,
+        seed=args.seed,
     )
 
     info("loading image...", args.quiet)
     inputs = PhotoList(outputs, args.json, "input")
     typed = args.class_idx, args.target_class_idx
-    model, names, (classIdx, target) = photos.load_model(args, *typed)  # ResNet50, or your own
+    models = checked_models(photos.load_models(args, *typed))  # ResNet50, or your own
+    names = photos.names_of(*models.values())
+    classes = photos.find_classes(names, *typed)  # the one to leave, and the one to reach
 
-    info("generating perturbation...", args.quiet)
     brief, drawn = args.quiet or inputs.many, list[Adversary]()
-    show = None if brief else print_step
-    with inputs:  # saves the JSON, even after Ctrl-C
-        # A few photos at a time, each resized for the model.
-        for paths, images in inputs.read(canvas_for, model, settings, bar=not args.quiet):
-            results = attack_photos(model, images, target, settings, source=classIdx, on_step=show)
 
+    def report(path: Path, result: Adversary) -> None:
+        info("running inference on the adversarial example...", brief)
+        start, label = f"{path}: " * inputs.many, names[result.label]
+        info(f"{start}label: {label} confidence: {result.confidence:.2%}")
+        photos.print_details(result, names, args, start)
+        if (args.figure or args.show) and len(drawn) < photos.FIGURE_ROWS:
+            drawn.append(result)
+
+    with inputs:  # saves the JSON, even after Ctrl-C
+        if args.resume:
+            for path, result in earlier_results(inputs, outputs, models, classes, settings):
+                inputs.records[path] = photos.as_json(result, outputs[path], names)
+                report(path, result)
+
+        info("generating perturbation...", args.quiet)
+        canvases = inputs.read(canvas_for, [*models.values()], settings)  # resized, when needed
+        jobs = ((canvas, *classes) for canvas in canvases)
+        with closing(attack_each(models, jobs, settings, None if brief else print_step)) as results:
             # Each file is already encoded and classified. What is left is to save and report it.
-            for path, result in zip(paths, results, strict=True):
+            for path, result in inputs.paired(results, bar=not args.quiet):
                 with inputs.going_on(path):  # an error here does not end a folder
                     info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
                     inputs.records[path] = photos.as_json(result, outputs[path], names)
                     if result.success:
                         result.save(outputs[path])
-
-                    info("running inference on the adversarial example...", brief)
-                    start, label = f"{path}: " * inputs.many, names[result.label]
-                    info(f"{start}label: {label} confidence: {result.confidence:.2%}")
-                    photos.print_details(result, names, args, start)
-                    if args.figure or args.show:
-                        drawn = [*drawn, result][: photos.FIGURE_ROWS]
+                    report(path, result)
 
     inputs.print_counts()
+    if args.transfer and inputs.saved:
+        photos.print_how_to_check(args.output)
     if drawn:
         photos.draw(drawn, names, args.figure, args.show)
     return inputs.status()

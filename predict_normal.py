@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pyimagesearch.classifier import Classifier
 from pyimagesearch.cli import Arguments, command, flags, info, photos
 from pyimagesearch.cli.folders import PhotoList
 from pyimagesearch.files import check_distinct, check_output
-from pyimagesearch.images import fit, image_files, preprocess_image
+from pyimagesearch.images import Photo, fit, image_files, preprocess_image
 
 __all__ = ["main", "preprocess_image"]
 
@@ -22,8 +23,16 @@ def parse(arguments: Arguments) -> Namespace:
     add("-i", "--image", type=Path, nargs="+", required=True, help="photos, or folders of them")
     add("--top", type=flags.whole_number(1), default=3, help="how many classes to list (3)")
     add("--json", type=Path, metavar="FILE", help="save the predictions")
-    flags.add_model(parser, default="resnet50")
+    flags.add_model(parser, several=True)
     return parser.parse_args(arguments)
+
+
+def predict(model: Classifier, photo: Photo, count: int) -> list[dict]:
+    """The likeliest classes, each with its index, label and confidence."""
+    image = fit(photo.pixels, model.photo_shape, crop=model.crop)
+    (scores,) = model.probabilities(image[None] / np.float32(255))
+    names, best = photos.names_of(model), np.argsort(-scores, kind="stable")[:count].tolist()
+    return [photos.describe_class(index, scores[index], names) for index in best]
 
 
 @command
@@ -35,23 +44,20 @@ def main(arguments: Arguments) -> int:
 
     info("loading image...", args.quiet)
     inputs = PhotoList(paths, args.json, "image")
-    model, names, _ = photos.load_model(args)  # ResNet50, or your own
-    shape = model.photo_shape
+    models = photos.load_models(args)  # ResNet50, or your own
 
     info("making predictions...", args.quiet)
     with inputs:  # saves the JSON, even after Ctrl-C
-        for group, images in inputs.read(lambda photo: fit(photo.pixels, shape, crop=model.crop)):
-            predictions = model.probabilities(np.stack(images) / np.float32(255))
-
-            for path, scores in zip(group, predictions, strict=True):
-                with inputs.going_on(path):  # an error here does not end a folder
-                    best = np.argsort(-scores, kind="stable")[: args.top].tolist()
-                    top = [photos.describe_class(index, scores[index], names) for index in best]
-                    inputs.records[path] = {"predictions": top}
-                    info(f"{path}:", quiet=not inputs.many)
-                    info(f"{names[best[0]]} => {best[0]}")
-                    for rank, index in enumerate(best, start=1):
-                        info(f"{rank}. {names[index]}: {scores[index]:.2%}")
+        for path, photo in inputs.paired(inputs.read(lambda photo: photo)):
+            with inputs.going_on(path):  # an error here does not end a folder
+                tops = {name: predict(model, photo, args.top) for name, model in models.items()}
+                inputs.records[path] = {"predictions": next(iter(tops.values())), "models": tops}
+                info(f"{path}:", quiet=not inputs.many)
+                for name, top in tops.items():
+                    info(f"{name}:", quiet=len(models) == 1)
+                    info(f"{top[0]['label']} => {top[0]['index']}")
+                    for rank, entry in enumerate(top, start=1):
+                        info(f"{rank}. {entry['label']}: {entry['confidence']:.2%}")
     return inputs.status()
 
 

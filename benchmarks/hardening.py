@@ -12,14 +12,16 @@ import torch
 from art.data_generators import PyTorchDataGenerator
 from art.defences.trainer import AdversarialTrainerFBFPyTorch
 from art.estimators.classification import PyTorchClassifier
+from pyautoattack import AutoAttack
 from timing import WORK, call, run_named, show
 from training import train
-from twins import TimmResNet, to_torch
+from twins import TimmResNet, to_torch, with_weights_of
 
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses import DEFENSES, tuning
+from pyimagesearch.robustness import evaluate
 from pyimagesearch.zoo.files import load_model
 
 CIFAR = Path(sys.argv.pop(1)).resolve()
@@ -83,6 +85,24 @@ def _scaled_adam(net: torch.nn.Module, peak: float) -> torch.optim.Optimizer:
     return optimizer
 
 
+def strict() -> None:
+    """The cascade on 200 images, then AutoAttack's two APGDs on the 20 closest that it leaves."""
+    model = load_model(RUN / "pgd.keras")
+    images, labels = load_data(CIFAR, shape=(SIDE, SIDE, 3)).test.first(200).arrays()
+    (result,) = evaluate(Classifier(model), (images, labels), EPS, checks=False).results
+    images, labels = images[result.robust], labels[result.robust]
+    closest = np.argsort(-pgd(Classifier(model), images, labels, EPS, steps=10).margin)[:20]
+
+    net = TimmResNet("resnet18", *model.layers[-1].get_weights())
+    with_weights_of(model.get_layer("backbone"), net)
+    x, y = to_torch(images[closest]), torch.from_numpy(labels[closest])
+    np.testing.assert_allclose(net(x).softmax(1), model(images[closest]), atol=1e-3)
+    attack = AutoAttack(net, eps=EPS, seed=0, version="standard")
+    attack.attacks_to_run = ["apgd-ce", "apgd-t"]
+    stands = net(attack.run_standard_evaluation(x, y)[0]).argmax(1) == y
+    show(f"ours {result.robust_accuracy:.1%}", f"{stands.sum()} of {len(y)} stand")
+
+
 def small() -> None:
     """200 images of 4 classes at 128x128, and 500 of 2 classes that are split 9 to 1."""
     cases = {
@@ -100,4 +120,4 @@ def small() -> None:
 
 
 if __name__ == "__main__":
-    run_named(cifar, art, small)
+    run_named(cifar, art, strict, small)

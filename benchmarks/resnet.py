@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 import torch
-from inputs import photo_files, random_targets
+from inputs import photo_files
 from peers import in_batches, pgd_peers
 from timing import call, run_named, show
 from twins import TimmResNet, to_torch
 
-from pyimagesearch.adversary import loss_and_gradient
+from pyimagesearch.adversary import Settings, loss_and_gradient
 from pyimagesearch.images import fit, read_photo
 from pyimagesearch.photo import attack_photos
 from pyimagesearch.zoo import load_classifier
@@ -45,27 +45,29 @@ def peak() -> None:
 
 
 def targeted() -> None:
-    """Eight photos to random targets at 2 levels. A success is 99% on the rounded pixels."""
-    classifier, targets, photos = load_classifier(), random_targets(8), PHOTOS[:8]
+    """All 20 photos to one target at 2 levels, judged on the rounded pixels."""
+    classifier, targets = load_classifier(), np.full(len(PHOTOS), 189)
 
-    def ours(images: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        results = attack_photos(classifier, np.rint(images * 255).astype(np.uint8), classes)
+    def ours(images: np.ndarray, classes: np.ndarray, **options: float) -> np.ndarray:
+        photos = np.rint(images * 255).astype(np.uint8)
+        results = attack_photos(classifier, photos, classes, Settings(**options))
         return np.stack([result.image for result in results]) / np.float32(255)
 
-    attacks = {"ours": ours} | pgd_peers(classifier, TimmResNet(), 2 / 255, targeted=True)
+    attacks = {"ours": ours, "ours, --confidence 0": partial(ours, confidence=0)}
+    attacks |= pgd_peers(classifier, TimmResNet(), 2 / 255, targeted=True)
     for name, attack in attacks.items():
-        size = 8 if name == "ours" else 4
+        size = len(PHOTOS) if name.startswith("ours") else 4
         if name in ("ours", "CleverHans"):  # compile first; Foolbox shares CleverHans's model
             attack(IMAGES[-4:], targets[:4])
-        seconds, found = call(partial(in_batches, attack, IMAGES[:8], targets, size))
+        seconds, found = call(partial(in_batches, attack, IMAGES, targets, size))
         rounded = np.rint(found * 255)
-        sure = classifier.probabilities(rounded / 255)[np.arange(8), targets] >= 0.99
-        change = np.abs(rounded - photos).max()
+        scores = classifier.probabilities(rounded / 255)
         show(
             name,
-            f"{seconds / 8:.2f} s a photo",
-            f"{sure.sum()} of 8",
-            f"largest change {change:.0f}",
+            f"{seconds / len(PHOTOS):.2f} s a photo",
+            f"{np.sum(scores.argmax(axis=1) == targets)} on target",
+            f"{np.sum(scores[:, 189] >= 0.99)} at 99%",
+            f"largest change {np.abs(rounded - PHOTOS).max():.0f}",
         )
 
 

@@ -9,7 +9,17 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SUITES = ("photos", "resnet", "training", "evaluation", "smallest", "models", "digits", "tricks")
+SUITES = (
+    "photos",
+    "resnet",
+    "elsewhere",
+    "training",
+    "evaluation",
+    "smallest",
+    "models",
+    "digits",
+    "tricks",
+)
 # These ask for torchvision, which nothing measured here uses.
 WITHOUT_DEPENDENCIES = (
     "pyautoattack==0.2.0",

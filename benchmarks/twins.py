@@ -56,6 +56,20 @@ def _load(module: nn.Module, *weights: torch.Tensor) -> nn.Module:
     return module
 
 
+def with_weights_of(resnet: keras.Model, net: nn.Module) -> None:
+    """Our unfolded ResNet's, into timm's. Keras numbers its layers in the order of timm's."""
+    for ours, theirs in ((layers.Conv2D, nn.Conv2d), (layers.BatchNormalization, nn.BatchNorm2d)):
+        found = [layer for layer in resnet.layers if isinstance(layer, ours)]
+        found.sort(key=lambda layer: (len(layer.name), layer.name))
+        modules = [module for module in net.modules() if isinstance(module, theirs)]
+        for layer, module in zip(found, modules, strict=True):
+            weights = [torch.from_numpy(array) for array in layer.get_weights()]
+            if ours is layers.Conv2D:
+                kernel = weights[0].permute(3, 2, 0, 1)
+                weights = [kernel.flip(1) if module is modules[0] else kernel]  # BGR -> RGB
+            _load(module, *weights)
+
+
 def without_torchvision() -> None:
     """timm and torchattacks import torchvision for features that are not used here."""
     for name in (

@@ -1,14 +1,16 @@
 """The attack tutorial: Adam changes a photo until the model is sure of the class that you chose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .attacks.stopping import Best, Stop
 from .budget import whole_levels
 from .classifier import Classifier
-from .errors import InputError
+from .errors import InputError, check_rate
 from .losses import check_classes, margin, or_runner_up, per_image_classes
 from .speed.imports import keras, tf
 from .speed.traces import compiled
@@ -17,8 +19,9 @@ from .zoo import like_resnet50
 # A level is one step of an 8-bit pixel. The loop counts in levels, as the tutorial does.
 EPS = 2 / 255
 CONFIDENCE = 0.99
-FIRST_STEP = 1.1  # the default learning rate is this times the budget, so one step can spend it
 FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
+
+type Rendered = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
 def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
@@ -54,7 +57,7 @@ def print_step(step: int, loss: dict[int, float], last: bool) -> None:
 
 
 def generate_targeted_adversaries(
-    model: keras.Model | Classifier,
+    model: keras.Model | Classifier | Sequence[Classifier],
     baseImage: Any,
     delta: tf.Variable,
     classIdx: Any,
@@ -65,49 +68,52 @@ def generate_targeted_adversaries(
     confidence: float = CONFIDENCE,
     learning_rate: float | None = None,
     views: Views | None = None,
+    search: Search | None = None,
     on_step: Callable[[int, dict[int, float], bool], None] = print_step,
 ) -> tf.Variable:
     """Set `delta`, in whole levels, so that `model` takes `baseImage + delta` for `target`.
 
-    model: like Keras's ResNet50, which takes the output of `preprocess_input`; or a `Classifier`.
+    model: like Keras's ResNet50, which takes the output of `preprocess_input`; or a `Classifier`,
+        or a list of them to fool at once.
     baseImage, delta: a batch of RGB images in 0-255, and a variable of the same shape.
     classIdx, target: the class to leave and the class to reach, for all images or for each.
-        With a target of None, any wrong class will do.
-    steps, confidence: an image is done after that many steps, or once the model is that sure.
+        With a target of None, any wrong class will do. `classIdx` may have a row for each model.
+    steps, confidence: an image is done after that many steps, once the model is that sure, or
+        once it has stalled.
     eps: the largest change, as a share of the pixel range.
     learning_rate: Adam's first step in levels; by default a little over the budget.
     views: what the model is shown of the sum, such as a JPEG of it; by default the rounded pixels.
+    search: how to step and when to stop, for views that are drawn at random.
     on_step: gets each step's number, the loss of each unfinished image, and whether it is the last.
     """
-    model = model if isinstance(model, Classifier) else like_resnet50(model)
+    listed = model if isinstance(model, Sequence) else [model]
+    models = [each if isinstance(each, Classifier) else like_resnet50(each) for each in listed]
     if np.ndim(baseImage) != 4 or np.shape(baseImage) != delta.shape:
         raise InputError("baseImage and delta must both be (n, height, width, channels)")
-    classIdx, target = (per_image_classes(given, len(baseImage)) for given in (classIdx, target))
-    check_classes(model.classes, classIdx, target)
-    views, levels = views or Views(baseImage), whole_levels(eps)
-    rate, step = learning_rate or FIRST_STEP * levels, 0
+    goals = _goals(models, classIdx, target, len(baseImage))
+    views, search, levels = views or Views(baseImage), search or Search(), whole_levels(eps)
+    rate, step = learning_rate or search.first_step * levels, 0
     optimizer = keras.optimizers.Adam(
-        learning_rate=lambda: rate * _decay(step),  # asked for anew at each step of the loop
-        beta_1=0.3,  # short memories suit an attack that is over in a dozen steps
-        beta_2=0.5,
+        learning_rate=lambda: rate * search.decay(step, steps),  # it reads the loop's `step`
+        beta_1=search.beta_1,
+        beta_2=search.beta_2,
         epsilon=1e-20,  # the gradient for one level can be smaller than the usual epsilon
     )
     delta.assign(clip_eps(delta, levels))
-    best = _Best(delta.numpy(), confidence)
-    rows = np.arange(len(classIdx))  # the images that are not done yet
+    best = search.stop(delta.numpy(), confidence, steps, may_stall=not learning_rate)
+    rows = np.arange(len(baseImage))  # the images that are not done yet
 
     for step in range(steps + 1):
-        adversary = views.render(delta.numpy(), rows)  # baseImage + delta, as a file would hold it
-        goals = (classes[rows].repeat(views.count) for classes in (classIdx, target))
-        totalLoss, gradient, lead, logOdds = loss_and_gradient(model, adversary, *goals)
+        # `loss_and_gradient`, for baseImage + delta as a file would hold it
+        totalLoss, gradient, lead, logOdds = _measure(search, goals, views, delta.numpy(), rows)
 
         done = best.update(delta.numpy(), rows, lead, logOdds)
         last = all(done) or step == steps
-        on_step(step, dict(zip(rows, totalLoss.reshape(len(rows), -1).mean(1), strict=True)), last)
+        on_step(step, dict(zip(rows, totalLoss.mean(axis=1), strict=True)), last)
         if last:
             break
 
-        optimizer.apply_gradients([(views.pull_back(gradient, rows), delta)])
+        optimizer.apply_gradients([(gradient, delta)])
         delta.assign(clip_eps(delta, levels))
         rows = rows[~done]
 
@@ -115,20 +121,43 @@ def generate_targeted_adversaries(
     return delta
 
 
+def _goals(models: list[Classifier], classIdx: Any, target: Any, images: int) -> list[tuple]:
+    """Each model, with its class to leave and its class to reach for each image."""
+    has_rows = np.shape(classIdx) == (len(models), images)
+    goals, target = [], per_image_classes(target, images)
+    for number, model in enumerate(models):
+        source = per_image_classes(classIdx[number] if has_rows else classIdx, images)
+        check_classes(model.classes, source, target)
+        goals.append((model, source, target))
+    return goals
+
+
+def _measure(search: Search, goals: list, views: Views, delta: Any, rows: np.ndarray) -> tuple:
+    """On every view with every model. The gradient is their sum, and the rest is (rows, views)."""
+    gradient, figures = np.zeros_like(delta), []
+    for model, *classes in goals:
+        adversary, pull_back = views.render(model, delta, rows)
+        classIdx, target = (x[rows].repeat(len(adversary) // len(rows)) for x in classes)
+        totalLoss, slope, lead, logOdds = search.measure(model, adversary, classIdx, target)
+        gradient += pull_back(slope)
+        figures.append(np.reshape([totalLoss, lead, logOdds], (3, len(rows), -1)))
+    totalLoss, lead, logOdds = np.concatenate(figures, axis=2)
+    return totalLoss, gradient, lead, logOdds
+
+
 class Views:
     """The default view: the rounded pixels. The command passes those of `photo/views.py`."""
-
-    count = 1  # for each image
 
     def __init__(self, baseImage: Any) -> None:
         self.base = np.asarray(baseImage, np.float32)
 
-    def render(self, delta: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """(len(rows) * count, height, width, channels) in 0-255, for these rows of the batch."""
-        return np.rint(self.base[rows] + delta[rows]).clip(0, 255)
+    def render(self, model: Classifier, delta: np.ndarray, rows: np.ndarray) -> Rendered:
+        """What `model` is shown of these rows, in 0-255, with as many views of each. With them
+        comes the way from their gradient to one for `delta`, as if rounding changed nothing."""
+        return np.rint(self.base[rows] + delta[rows]).clip(0, 255), partial(self.spread, rows)
 
-    def pull_back(self, gradient: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """From the gradient for those images to one for `delta`, as if rounding changed nothing."""
+    def spread(self, rows: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """The gradient of some rows as one for the whole batch."""
         whole = np.zeros_like(self.base)
         whole[rows] = np.where(np.isnan(gradient), 0, gradient)
         return whole
@@ -138,55 +167,63 @@ class Views:
         return np.rint(self.base + delta).clip(0, 255) - self.base
 
 
-class _Best:
-    """Each image's best delta so far, judged by its worst view."""
-
-    def __init__(self, delta: np.ndarray, confidence: float) -> None:
-        self.delta, self.progress = delta, np.full(len(delta), -np.inf)
-        # The confidence as log-odds, with room for rounding
-        self.needed = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3
-
-    def update(self, delta: np.ndarray, rows: np.ndarray, lead: Any, logOdds: Any) -> np.ndarray:
-        """Returns which rows are done: the target wins, and with enough confidence."""
-        progress = np.minimum(lead, logOdds - self.needed).reshape(len(rows), -1).min(axis=1)
-        better = rows[progress > self.progress[rows]]
-        self.delta[better] = delta[better]
-        self.progress[rows] = np.fmax(progress, self.progress[rows])
-        return progress > 0
-
-
-def _decay(step: int) -> float:
+def _decay(step: int, steps: int) -> float:
     """From 1: most of the rate is gone within ten steps, and a fifth lasts for hard images."""
     return (0.9 / (1 + step / 3) + 0.2 / (1 + step / 150)) / 1.1
+
+
+@dataclass(frozen=True)
+class Search:
+    """How the loop moves. These values suit views that are the same at every step."""
+
+    measure: Callable[..., Any] = loss_and_gradient
+    first_step: float = 1.1  # the learning rate, as a multiple of the budget: one step can spend it
+    decay: Callable[[int, int], float] = _decay
+    beta_1: float = 0.3  # short memories suit an attack that is over in a dozen steps
+    beta_2: float = 0.5
+    stop: type[Stop] = Best
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """What the attack script's flags ask for, as `photo.attack_photos` takes it."""
 
-    eps: float | None = None  # `EPS` if not given; with `smallest` it is a ceiling, and 1
-    confidence: float | None = None  # `CONFIDENCE`, but 0 for the smallest untargeted change
-    steps: int = 500
+    eps: float | None = None  # these three have the defaults of `filled_in`
+    confidence: float | None = None
+    steps: int | None = None
     learning_rate: float | None = None  # in levels
-    smallest: bool = False  # find the fewest levels that reach the goal
+    smallest: bool = False  # find the fewest levels that reach the goal; eps is then a ceiling
     keep_size: bool = False  # change the photo at its own size, for any usual resizer
+    sturdy: bool = False  # keep the class through crops, scaling and JPEG
+    transfer: bool = False  # aim at models that the attack cannot see
     suffix: str = ".png"  # the format of the file
     jpeg_quality: int | None = None  # of a JPEG file (95), or of a copy that a PNG has to survive
     mask: np.ndarray | None = None  # (height, width), nonzero where pixels may change
+    seed: int = 0  # for the random views of `sturdy` and `transfer`
 
     def __post_init__(self) -> None:
         whole_levels(self.eps or 0)
+        check_rate(self.learning_rate)
         if not 0 <= (self.confidence or 0) <= 1:
             raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {self.confidence:g}")
-        if self.steps < 0:
+        if (self.steps or 0) < 0:
             raise InputError(f"steps must be 0 or more, not {self.steps}")
-        if self.learning_rate is not None and not 0 < self.learning_rate < np.inf:
-            raise InputError(f"the learning rate must be above 0, not {self.learning_rate:g}")
         if self.jpeg_quality not in (None, *range(1, 101)):
             raise InputError(f"JPEG quality runs from 1 to 100, not {self.jpeg_quality}")
+        if self.smallest and self.transfer:
+            raise InputError("--transfer spends its whole budget; leave out --smallest")
 
-    def budget_and_confidence(self, targeted: bool) -> tuple[int, float]:
-        """With the defaults filled in. The budget is in levels."""
-        eps, confidence = (1, CONFIDENCE * targeted) if self.smallest else (EPS, CONFIDENCE)
-        eps = eps if self.eps is None else self.eps
-        return whole_levels(eps), confidence if self.confidence is None else self.confidence
+    def filled_in(self, targeted: bool) -> tuple[int, float, int]:
+        """The budget in levels, the confidence and the steps."""
+        eps, confidence, steps = EPS, CONFIDENCE, 500
+        if self.sturdy:
+            eps, confidence, steps = 8 / 255, CONFIDENCE if targeted else 0, 150
+        if self.transfer:
+            eps, confidence, steps = 16 / 255, 0, 200 if targeted else 70
+        if self.smallest:
+            eps, confidence = 1, CONFIDENCE if targeted else 0
+        return (
+            whole_levels(eps if self.eps is None else self.eps),
+            confidence if self.confidence is None else self.confidence,
+            steps if self.steps is None else self.steps,
+        )

@@ -20,7 +20,7 @@ from .heads import Head, head_of, is_distribution, logits_of
 from .inputs import built_shape, declared_shape, is_ours, recorded_range
 
 USUAL_PHOTO = (224, 224, 3)  # for a model that takes any size
-_WORTH_COMPILING = 8  # images
+_WORTH_COMPILING = 8  # images, in all
 
 
 class UnknownRange(InputError):
@@ -72,7 +72,7 @@ class Classifier:
         self.names = as_names(names)
         self.stand_in: Callable[..., Any] | None = None  # a faster way to its gradient, in training
         self.batch_size = batch_size or getattr(model, "batch_size", None)
-        self._input_shape = declared_shape(model)
+        self._input_shape, self._classified = declared_shape(model), 0
         if shape and None in self.image_shape:
             self._input_shape = shape
         elif shape not in (None, self.image_shape, self._input_shape):
@@ -175,8 +175,9 @@ class Classifier:
 
     def outputs(self, images: np.ndarray) -> np.ndarray:
         """What the model itself returns: (n, outputs)."""
+        self._classified += len(images)
         try:
-            if len(images) < _WORTH_COMPILING:
+            if self._classified < _WORTH_COMPILING:
                 return in_batches(self.call, (np.asarray(images, np.float32),), self.batch_size)
             return compiled(Classifier.call)(self, images)
         except (ValueError, tf.errors.InvalidArgumentError) as error:

@@ -25,14 +25,23 @@ class ArgumentParser(argparse.ArgumentParser):
         raise InputError(f"{message} (see --help)")
 
 
-def add_model(parser: ArgumentParser, default: str | None = None, to_train: bool = False) -> None:
+def add_model(parser: ArgumentParser, several: bool = False, to_train: bool = False) -> None:
     add = parser.add_argument_group("the model, and how it was trained to be fed").add_argument
     models = "resnet50, resnet18, keras, a Keras file, a SavedModel folder,\nor FILE.py:FUNCTION"
     if to_train:
         models = (
             "harden this: a Keras 3 file or FILE.py:FUNCTION;\nor start from resnet18 or resnet50"
         )
-    add("--model", type=model, default=default, required=not (default or to_train), help=models)
+    if several:
+        add(
+            "--model",
+            type=model,
+            nargs="+",
+            action="extend",
+            help=f"{models}; or several (resnet50)",
+        )
+    else:
+        add("--model", type=model, required=not to_train, help=models)
     add("--classes", type=existing, metavar="FILE", help="its class names, in order")
     add("--input-range", type=float, nargs=2, metavar=("LO", "HI"), help="its black and white")
     add("--preprocess", choices=PRESETS, help="or the mode of Keras's preprocess_input")
@@ -54,7 +63,8 @@ def pipeline(args: argparse.Namespace) -> dict[str, Any]:
 
 def model_files(args: argparse.Namespace) -> list[PathLike | None]:
     """What no output may replace."""
-    return [named_file(args.model), args.classes]
+    models = [args.model] if isinstance(args.model, str) else args.model or []
+    return [*map(named_file, models), args.classes]
 
 
 def model(text: str) -> str:

@@ -1,7 +1,7 @@
 """Any number of photos in one command: where each result goes, and the record of them all."""
 
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +14,6 @@ from ..errors import InputError
 from ..images import OUTPUT_SUFFIXES, image_files, read_photo
 from . import complain, flags, info
 
-_PHOTOS_AT_ONCE = 8  # one batch of a large model
-_VALUES_AT_ONCE = 48_000_000  # 16 megapixels, for photos that keep their size
-
 
 class PhotoList:
     """The photos of one command. A bad one is reported, and the rest go on.
@@ -28,6 +25,8 @@ class PhotoList:
         self.paths, self.json, self.key = [*paths], json, key
         self.many = len(self.paths) > 1
         self.records: dict[Path, dict] = {}
+        self.earlier: dict[str, dict] = {}  # the records of the run that this one goes on with
+        self.waiting: deque[Path] = deque()  # read, and not yet paired with a result
         if not self.many:
             read_photo(*self.paths)  # with no other to go on to, refuse before the model loads
 
@@ -36,23 +35,32 @@ class PhotoList:
 
     def __exit__(self, *_: object) -> None:
         if self.json and self.records:
-            entries = ({self.key: str(path), **self.records.get(path, {})} for path in self.paths)
-            files.write_json(self.json, [*filter(_is_finished, entries)])
+            files.write_json(self.json, [*filter(_is_finished, map(self._entry, self.paths))])
 
-    def read(
-        self, prepare: Callable[..., Any], *settings: Any, bar: bool = False
-    ) -> Iterator[tuple[list[Path], list]]:
-        """A few paths at a time, each with `prepare(photo, *settings)`."""
-        group = {}
+    def _entry(self, path: Path) -> dict:
+        """What an earlier run recorded stays until there is something better to say."""
+        earlier, record = self.earlier.get(str(path), {}), self.records.get(path)
+        if record and "error" in record:
+            record = {key: earlier[key] for key in ("levels", "losses") if key in earlier} | record
+        return {self.key: str(path), **(record or earlier)}
+
+    def read[T](self, prepare: Callable[..., T], *settings: Any) -> Iterator[T]:
+        """`prepare(photo, *settings)` for each photo that has no record yet and can be read."""
+        for path in self.paths:
+            if path not in self.records:
+                with self.going_on(path):
+                    prepared = prepare(read_photo(path), *settings)
+                    self.waiting.append(path)
+                if path not in self.records:
+                    yield prepared
+
+    def paired[T](self, results: Iterable[T], bar: bool = False) -> Iterator[tuple[Path, T]]:
+        """Each result for those photos, with its path."""
         hidden = not (bar and self.many) or None  # None: hidden unless on a terminal
-        for path in tqdm(self.paths, unit="photo", disable=hidden, leave=False):
-            with self.going_on(path):
-                group[path] = prepare(read_photo(path), *settings)
-            values = sum(photo.size for photo in group.values())
-            full = len(group) == _PHOTOS_AT_ONCE or values >= _VALUES_AT_ONCE
-            if group and (full or path == self.paths[-1]):
-                yield [*group], [*group.values()]
-                group = {}
+        with tqdm(total=len(self.paths), unit="photo", disable=hidden, leave=False) as progress:
+            for result in results:
+                yield self.waiting.popleft(), result
+                progress.update(len(self.records) - progress.n)
 
     @contextmanager
     def going_on(self, path: Path) -> Iterator[None]:
@@ -68,11 +76,14 @@ class PhotoList:
         records = self.records.values()
         return max(2 if "error" in x else int(not x.get("success", True)) for x in records)
 
+    @property
+    def saved(self) -> int:
+        return sum(record["success"] for record in self.records.values())
+
     def print_counts(self) -> None:
-        saved = sum(record["success"] for record in self.records.values())
         bad = sum("error" in record for record in self.records.values())
-        missed = len(self.paths) - saved - bad
-        info(f"{saved} saved, {missed} missed, {bad} could not be used", quiet=not self.many)
+        missed = len(self.paths) - self.saved - bad
+        info(f"{self.saved} saved, {missed} missed, {bad} could not be used", quiet=not self.many)
 
 
 def _is_finished(entry: dict) -> bool:
@@ -88,10 +99,17 @@ def plan_outputs(args: Namespace) -> dict[Path, Path]:
         if output.suffix.lower() in OUTPUT_SUFFIXES and not output.is_dir():
             raise InputError(f"for a folder or several photos, -o must be a folder, not {output}")
         files.check_output_folder(output)
-        outputs = [output / f"{stem}.png" for stem in _distinct_stems(inputs)]
-        files.check_unused(outputs, "choose another folder for -o")
+        suffix = f".{args.format or 'png'}"
+        if args.resume:  # into the folder of the inputs, where results are not inputs
+            made = {
+                files.real_path(output / f"{x.stem}{suffix}") for x in inputs if x.suffix != suffix
+            }
+            inputs = [path for path in inputs if files.real_path(path) not in made]
+        outputs = [output / f"{stem}{suffix}" for stem in _distinct_stems(inputs)]
+        if not args.resume:
+            files.check_unused(outputs, "choose another folder for -o, or add --resume to go on")
     else:
-        files.check_output(output, OUTPUT_SUFFIXES)
+        files.check_output(output, [f".{args.format}"] if args.format else OUTPUT_SUFFIXES)
         outputs = [output]
     for path, suffixes in ((args.figure, files.FIGURE_SUFFIXES), (args.json, ())):
         waits = path and path.parent == output and not output.exists()  # for a folder yet to make

@@ -1,6 +1,7 @@
-"""What the two photo scripts share: loading their model, and reporting on an attack."""
+"""What the two photo scripts share: loading their models, and reporting on an attack."""
 
 import os
+import shlex
 import sys
 import tempfile
 import webbrowser
@@ -13,9 +14,11 @@ from PIL import Image, ImageShow
 
 from ..budget import describe
 from ..classifier import Classifier, check_finite
+from ..errors import InputError
 from ..images import JPEG_SUFFIXES
-from ..photo import Adversary
+from ..photo.results import STURDY_SHARE, Adversary
 from ..robustness.trust import check_repeatable
+from ..zoo import SCALING
 from ..zoo.hub import is_imagenet
 from . import complain, info, models
 from .class_names import find_class, names_for
@@ -23,28 +26,50 @@ from .class_names import find_class, names_for
 FIGURE_ROWS = 6
 
 
-def load_model(args: Namespace, *typed: str | None) -> tuple[Classifier, Sequence[str], list]:
-    """The model that the flags name, its classes' names, and the index of each class `typed`."""
-    names = models.known_names(args)
+def load_models(args: Namespace, *typed: str | None) -> dict[str, Classifier]:
+    """The models that the flags name. A class `typed` wrongly is refused at once, if it can be."""
+    each = {name: _flags_for(name, args) for name in args.model or ["resnet50"]}
+    known = {name: models.known_names(flags) for name, flags in each.items()}
+    if names := next(filter(None, known.values()), None):
+        find_classes(names_for(len(names), names), *typed)
+    return {name: _load(flags, known[name], len(each) > 1) for name, flags in each.items()}
 
-    def indices() -> list[int | None]:
-        return [None if text is None else find_class(text, names) for text in typed]
 
-    if names:
-        names = names_for(len(names), names)
-        indices()  # so that a typing error is refused at once
-    classifier = models.load(args, names)
-    height, width, channels = shape = classifier.photo_shape
-    if not is_imagenet(args.model):
-        # A model that gives NaN for any picture is refused once, and not for each photo.
-        check_repeatable(classifier, np.random.default_rng(0).random((1, *shape)))
-        classifier.check_declaration()
+def _flags_for(name: str, args: Namespace) -> Namespace:
+    """Beside the user's own model, a built-in one keeps its own pipeline and names."""
+    is_beside = is_imagenet(name) and not all(map(is_imagenet, args.model or []))
+    left_out = dict.fromkeys([*SCALING, "crop", "classes"] if is_beside else [])
+    return Namespace(**vars(args) | left_out | {"model": name})
+
+
+def _load(args: Namespace, names: tuple[str, ...], is_one_of_several: bool) -> Classifier:
+    try:
+        classifier = models.load(args, names)
+        height, width, channels = shape = classifier.photo_shape
+        if not is_imagenet(args.model):
+            # A model that gives NaN for any picture is refused once, and not for each photo.
+            check_repeatable(classifier, np.random.default_rng(0).random((1, *shape)))
+            classifier.check_declaration()
+        names_of(classifier)
+    except InputError as error:
+        if is_one_of_several and args.model not in str(error):
+            raise InputError(f"{args.model}: {error}") from error
+        raise
     if args.crop or not is_imagenet(args.model):
         size = f"{width}x{height} {'RGB' if channels == 3 else 'grey'}"
         resized = f"{models.resizing(classifier)} {'at' if classifier.crop else 'to'} {size}"
         info(f"photos are {resized}, and fed {models.feeding(classifier)}", args.quiet)
-    names = names_for(classifier.classes, classifier.names)
-    return classifier, names, indices()
+    return classifier
+
+
+def names_of(*classifiers: Classifier) -> Sequence[str]:
+    """The classes' names, from the first model that has any."""
+    names = next((each.names for each in classifiers if each.names), ())
+    return names_for(classifiers[0].classes, names)
+
+
+def find_classes(names: Sequence[str], *typed: str | None) -> tuple[int | None, ...]:
+    return tuple(None if text is None else find_class(text, names) for text in typed)
 
 
 def describe_class(index: int, confidence: float, names: Sequence[str]) -> dict:
@@ -53,26 +78,44 @@ def describe_class(index: int, confidence: float, names: Sequence[str]) -> dict:
 
 
 def as_json(result: Adversary, output: Path, names: Sequence[str]) -> dict:
-    keys = ("success", "confident", "target", "levels", "largest_change", "losses")
+    keys = ("success", "confident", "target", "levels", "largest_change", "losses", "held")
     return {
         "output": str(output) if result.success else None,
         **describe_class(result.label, result.confidence, names),
         "before": describe_class(*result.before, names),
         "views": {view: describe_class(*seen, names) for view, seen in result.verdicts.items()},
         **{key: getattr(result, key) for key in keys},
+        "models": {
+            name: {
+                **describe_class(*outcome.after, names),
+                "before": describe_class(*outcome.goal.before, names),
+                "success": outcome.success,
+                "held": outcome.held,
+                "handling": {kind: np.mean(held).item() for kind, held in outcome.trials.items()},
+            }
+            for name, outcome in result.models.items()
+        },
     }
 
 
 def print_details(result: Adversary, names: Sequence[str], args: Namespace, start: str) -> None:
-    """What follows the label's line. For one photo of several, only notes, with this `start`."""
-    before = result.before.label
-    if result.source != before:
-        info(f"{start}note: the model sees {names[before]} ({before}), not class {result.source}")
-    elif result.target == before:
-        info(f"{start}note: the model already takes the photo for the target")
+    """What follows the label's line. For one photo of several it is brief, and has this `start`."""
+    several = len(result.models) > 1
+    for name, outcome in result.models.items():
+        who, before = name if several else "the model", outcome.goal.before.label
+        if result.target == before:
+            info(f"{start}note: {who} already takes the photo for the target")
+        elif outcome.goal.source != before:
+            info(f"{start}note: {who} sees {names[before]} ({before}), not class {result.source}")
+    shown = {name: x.after for name, x in result.models.items()} if start else result.verdicts
+    for view, (label, confidence) in shown.items():
+        info(f"  {view}: {names[label]} {confidence:.2%}", quiet=len(shown) == 1)
+    for name, outcome in result.models.items():
+        if outcome.trials:
+            kinds = (f"{kind} {sum(held)}/{len(held)}" for kind, held in outcome.trials.items())
+            share = f"held in {outcome.held:.0%} of fresh random views{f' on {name}' * several}"
+            info(f"  {share}" if start else f"{share}: {', '.join(kinds)}")
     if not start:
-        for view, (label, confidence) in result.verdicts.items():
-            info(f"  {view}: {names[label]} {confidence:.2%}", quiet=len(result.verdicts) == 1)
         budget = "smallest budget found" if args.smallest and result.success else "budget"
         when = " before compression" if result.suffix in JPEG_SUFFIXES else ""
         info(f"{budget}{when}: eps {describe(result.levels / 255)}")
@@ -82,9 +125,16 @@ def print_details(result: Adversary, names: Sequence[str], args: Namespace, star
     advice += ", or a larger mask" if args.mask else ""
     if not result.success:
         complain(f"{start}the goal was missed, so no file was written; {advice}")
+    elif result.is_frail:
+        info(f"{start}note: saved, but it held in under {STURDY_SHARE:.0%} of views; {advice}")
     elif not result.confident:
         advice = "this is the least that reaches the class" if args.smallest else advice
         info(f"{start}note: saved, but short of {result.wanted:.2%} confidence; {advice}")
+
+
+def print_how_to_check(output: str) -> None:
+    info("other models may well be fooled too, but that is not shown; to check one of your own:")
+    info(f"  python predict_normal.py --image {shlex.quote(output)} --model MODEL")
 
 
 def draw(results: Sequence[Adversary], names: Sequence[str], path: Path | None, show: bool) -> None:

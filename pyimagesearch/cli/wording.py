@@ -84,7 +84,8 @@ def comparison(report: Report, change: Comparison) -> str:
 def print_report(report: Report, source: str | None) -> None:
     if report.seen_in_training:
         info(f"left out: {report.seen_in_training} images that the model saw in training")
-    info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} images")
+    noun = "image" if report.images == 1 else "images"
+    info(f"clean accuracy: {report.clean_accuracy:.2%} of {report.images} {noun}")
     for result in report.results:
         _print_result(report, result, source)
     if report.smallest:

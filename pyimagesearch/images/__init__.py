@@ -1,6 +1,7 @@
 """Image files and pixels: reading what a person would see, resizing and encoding."""
 
 import io
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ _INPUT_SUFFIXES = (*OUTPUT_SUFFIXES, ".jfif", ".gif", ".avif", ".ppm", ".pgm", "
 # Pillow knows more, but hands some of them, such as EPS, to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM")
 _LONGEST_SIDES = {".jpg": 65_500, ".jpeg": 65_500, ".webp": 16_383}
+_reading = threading.Lock()  # since the filters for warnings belong to the whole process
 
 
 class Photo(NamedTuple):
@@ -121,6 +123,7 @@ def _opened(source: PathLike | bytes) -> Iterator[Image.Image]:
     name = "the image" if isinstance(source, bytes) else source
     try:
         with (
+            _reading,
             warnings.catch_warnings(action="ignore"),  # Pillow's own pixel limit, and odd EXIF
             Image.open(
                 io.BytesIO(source) if isinstance(source, bytes) else source, "r", _FORMATS

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
+from ..speed.imports import tf
 
 Size = tuple[int, int]  # width, height
 _SMALLEST_CROP = 0.1
@@ -18,12 +19,21 @@ def _with_pillow(method: Image.Resampling, pixels: np.ndarray, size: Size) -> np
     return np.asarray(Image.fromarray(pixels).resize(size, method))
 
 
+def _with_tensorflow(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """It gives floats, which a model then gets unrounded."""
+    resized = tf.image.resize(np.atleast_3d(pixels), size[::-1]).numpy()
+    return resized.reshape(*size[::-1], *pixels.shape[2:])
+
+
 RESIZERS: dict[str, Callable[[np.ndarray, Size], np.ndarray]] = {
     "OpenCV linear": cv2.resize,
     "OpenCV area": partial(cv2.resize, interpolation=cv2.INTER_AREA),
     "Pillow bilinear": partial(_with_pillow, Image.Resampling.BILINEAR),
     "Pillow bicubic": partial(_with_pillow, Image.Resampling.BICUBIC),
     "Pillow Lanczos": partial(_with_pillow, Image.Resampling.LANCZOS),
+    "OpenCV nearest": partial(cv2.resize, interpolation=cv2.INTER_NEAREST),
+    "Pillow nearest": partial(_with_pillow, Image.Resampling.NEAREST),  # as Keras's `load_img`
+    "tf.image.resize": _with_tensorflow,
 }
 
 

@@ -23,7 +23,7 @@ def smallest(attack: Callable[..., list], count: int, ceiling: int, confidence: 
             levels = int(tries[undecided].min())
             rows = np.flatnonzero(undecided & (tries == levels))
             for row, result in zip(rows, attack(rows, levels, goal), strict=True):
-                reached = result.confident if goal else result.success
+                reached = result.confident if goal else result.success and not result.is_frail
                 (enough if reached else too_low)[row] = levels
                 if reached or levels == ceiling:
                     best[row] = result if result.largest_change else replace(result, levels=0)

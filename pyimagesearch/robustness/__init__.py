@@ -12,7 +12,7 @@ from ..datasets.splits import Split
 from ..errors import InputError
 from . import trust
 from .baseline import check_images, check_settings, compare, read_baseline
-from .cascade import ATTACKS
+from .cascade import attack_names
 from .data import data_for, split_for
 from .findings import Plan, attack_all, images_of, results_of
 from .proofs import is_provable
@@ -124,10 +124,10 @@ def check_request(
 
 
 def _attack_names(wanted: Sequence[str] | None, transfer: bool) -> list[str]:
-    offered = [name for name, stage in ATTACKS.items() if stage.transfers or not transfer]
+    offered = attack_names(transfer)
     if unknown := [name for name in wanted or () if name not in offered]:
-        where = " with a source model" if transfer else ""
-        raise InputError(f"there is no attack {unknown[0]!r}{where}; use {', '.join(offered)}")
+        where = f"with{'out' * (not transfer)} a source model"
+        raise InputError(f"there is no attack {unknown[0]!r} {where}; use {', '.join(offered)}")
     return [name for name in offered if name in (wanted or offered)]
 
 
@@ -135,7 +135,7 @@ def check(
     classifier: Classifier,
     split: Split,
     source: Classifier | None = None,
-    attacks: Sequence[str] = tuple(ATTACKS),
+    attacks: Sequence[str] = tuple(attack_names(with_source=False)),
     runs_cascade: bool = True,
 ) -> list[str]:
     """Raise where a figure for this model and data would be wrong. Returns the warnings."""

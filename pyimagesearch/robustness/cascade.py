@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import attacks, losses
 from ..attacks.goals import measure_margin
+from ..attacks.transfer import transfer
 from ..budget import Budget, per_image
 from ..classifier import Classifier
 from ..classifier.work import products_per_image
@@ -134,6 +135,10 @@ def _pgd(chunk: Chunk) -> None:
     chunk.run(attacks.pgd, chunk.open_rows(), stop_early=chunk.attacked is chunk.classifier)
 
 
+def _transfer(chunk: Chunk) -> None:
+    chunk.run(transfer, chunk.open_rows())
+
+
 def _apgd(chunk: Chunk, **options: Any) -> None:
     rows = chunk.open_rows()
     near = rows[chunk.has_come(_NEAR, rows, chunk.run(attacks.apgd, rows, steps=_SHORT, **options))]
@@ -216,13 +221,15 @@ def _square(chunk: Chunk) -> None:
 class Stage(NamedTuple):
     run: Callable[[Chunk], None]
     cost: int  # its rough share of the time, for the progress bar
-    transfers: bool = False  # whether it also runs with a source model
+    transfers: bool = False  # whether it runs with a source model
+    direct: bool = True  # and without one
 
 
 # In the order in which they run. An attack that is added here is in every command and report.
 ATTACKS = {
     "fgsm": Stage(_fgsm, 1, transfers=True),
     "pgd": Stage(_pgd, 5, transfers=True),
+    "transfer": Stage(_transfer, 20, transfers=True, direct=False),
     "apgd-ce": Stage(partial(_apgd, loss=losses.cross_entropy), 10),
     "apgd-margin": Stage(partial(_apgd, loss=losses.margin), 10),
     "apgd-smooth": Stage(partial(_apgd, smooth=True), 14),
@@ -230,3 +237,7 @@ ATTACKS = {
     "min-norm": Stage(_min_norm, 12),
     "square": Stage(_square, 35),
 }
+
+
+def attack_names(with_source: bool) -> list[str]:
+    return [name for name, x in ATTACKS.items() if (x.transfers if with_source else x.direct)]

@@ -13,7 +13,7 @@ from ..classifier import Classifier, check_finite
 from ..datasets.splits import Split
 from ..errors import InputError
 from ..losses import DLR_CLASSES, NO_TARGET, check_classes, cross_entropy
-from .cascade import ATTACKS
+from .cascade import ATTACKS, attack_names
 from .guessing import skill
 from .pipelines import check_pipeline
 from .report import Result
@@ -161,7 +161,7 @@ def check_attacks(names: list[str], classes: int, transfer: bool) -> list[str]:
     if transfer:
         return ["examples made on another model are a weak test; a direct attack does more"]
     warnings = []
-    if len(names) < len(ATTACKS):
+    if len(names) < len(attack_names(with_source=False)):
         warnings.append(f"only {', '.join(names)} ran; the full cascade may find a lower figure")
     if "apgd-t" in names and classes < DLR_CLASSES:
         warnings.append(

@@ -6,8 +6,10 @@ function, or print its tensors, call `tf.config.run_functions_eagerly(True)` fir
 
 import functools
 import math
+import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ _MAX_BATCH = 256
 
 # For each model: which parts it had, and what was traced then. None of it holds the model.
 _traces: weakref.WeakKeyDictionary[keras.Model, tuple] = weakref.WeakKeyDictionary()
+_tracing = threading.RLock()
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,6 +40,11 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def traced(function: Callable[..., Any], classifier: Any, *arrays: Any, **settings: Any) -> Any:
     """A trace reads the current weights, and is made again after any other edit of the model."""
+    with _tracing:
+        return _traced(function, classifier, arrays, settings)
+
+
+def _traced(function: Callable[..., Any], classifier: Any, arrays: tuple, settings: dict) -> Any:
     model, kinds = classifier.model, tuple((array.shape[1:], array.dtype) for array in arrays)
     identities, _, known = _traces.get(model, ([], [], {}))
     if identities != [*map(id, _parts(model))]:
@@ -55,16 +63,22 @@ def traced(function: Callable[..., Any], classifier: Any, *arrays: Any, **settin
     return known[key]
 
 
-def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) -> Any:
+@contextmanager
+def in_full_precision() -> Iterator[None]:
     """Without TensorFloat-32, with which many GPUs keep only 10 bits of each factor."""
-    size = size or min(max(_VALUES_PER_BATCH // math.prod(arrays[0].shape[1:]), 1), _MAX_BATCH)
     before = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
-        starts = range(0, len(arrays[0]), size)
-        parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]
+        yield
     finally:
         tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) -> Any:
+    size = size or min(max(_VALUES_PER_BATCH // math.prod(arrays[0].shape[1:]), 1), _MAX_BATCH)
+    with in_full_precision():
+        starts = range(0, len(arrays[0]), size)
+        parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]
     if not isinstance(parts[0], tuple):
         return np.concatenate([part.numpy() for part in parts])
     return [np.concatenate([x.numpy() for x in pieces]) for pieces in zip(*parts, strict=True)]

@@ -16,8 +16,7 @@ from PIL import Image
 from generate_targeted_adversary import main as attack
 from predict_normal import main as predict
 from pyimagesearch.adversary import Settings
-from pyimagesearch.images import read_photo
-from pyimagesearch.photo import attack_photos
+from pyimagesearch.photo import Adversary, attack_photos
 from pyimagesearch.zoo import load_classifier
 
 
@@ -286,12 +285,12 @@ def test_ctrl_c_in_a_folder_records_what_was_finished(quick, flag, monkeypatch):
     for index in range(20):
         Image.fromarray(flag).save(f"in/{index:02}.png")
 
-    def read_until_interrupted(path):
-        if path.name == "18.png":
+    def save_until_interrupted(result, path, save=Adversary.save):
+        if path.name == "10.png":
             raise KeyboardInterrupt
-        return read_photo(path)
+        save(result, path)
 
-    monkeypatch.setattr("pyimagesearch.cli.folders.read_photo", read_until_interrupted)
+    monkeypatch.setattr(Adversary, "save", save_until_interrupted)
     assert quick("-i", "in", "-o", "out", "-t", 1, "--eps", 0.1, "--json", "r.json")[0] == 130
     saved = [Path(entry["output"]) for entry in read_json("r.json")]
     assert saved == sorted(Path("out").iterdir()) != []

@@ -1,0 +1,69 @@
+"""`--resume` in the attack script: files that are there already are judged again, and kept."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+
+from ..adversary import Settings
+from ..classifier import Classifier
+from ..errors import InputError
+from ..images import JPEG_SUFFIXES, read_photo
+from ..photo.results import Adversary, goals_for, judge
+from ..photo.views import canvas_for
+from .folders import PhotoList
+
+_JPEG_ERROR = 16  # levels, on average: more than compression adds, and less than another photo
+
+
+def earlier_results(
+    inputs: PhotoList,
+    outputs: Mapping[Path, Path],
+    models: Mapping[str, Classifier],
+    classes: tuple[int | None, ...],
+    settings: Settings,
+) -> Iterator[tuple[Path, Adversary]]:
+    """A file that is no result of these settings is that photo's error, and is left alone."""
+    inputs.earlier = _read_records(inputs.json)
+    for path, output in outputs.items():
+        if not output.exists(follow_symlinks=False):
+            continue
+        record, used = inputs.earlier.get(str(path), {}), settings
+        with inputs.going_on(path):
+            canvas = canvas_for(read_photo(path), [*models.values()], settings)
+            if read_photo(output).pixels.shape[:2] != canvas.base.shape[:2]:
+                raise _not_ours(output, "has another size")
+            if settings.smallest:  # which the file itself cannot show
+                if "levels" not in record:
+                    raise InputError(f"the smallest budget for {output} is in no --json; move it")
+                used = replace(settings, eps=min(record["levels"] / 255, settings.eps or 1))
+            goals = goals_for(models, canvas, *classes)
+            result = judge(models, canvas, output.read_bytes(), goals, used)
+            if not _is_in_budget(result):
+                raise _not_ours(output, f"is not within {result.levels}/255 of this photo")
+            if not result.success:
+                raise _not_ours(output, "does not reach this goal")
+        if path not in inputs.records:
+            yield path, replace(result, losses=record.get("losses", []))
+
+
+def _is_in_budget(result: Adversary) -> bool:
+    if result.suffix not in JPEG_SUFFIXES:
+        return result.largest_change <= result.levels
+    change = cv2.norm(result.original, result.image, cv2.NORM_L1) / result.image.size
+    return change <= result.levels + _JPEG_ERROR
+
+
+def _not_ours(output: Path, reason: str) -> InputError:
+    return InputError(f"{output} {reason}; move it, or resume with the flags that made it")
+
+
+def _read_records(file: Path | None) -> dict[str, dict]:
+    """By input. A file that holds none is about to be replaced, as the user asked."""
+    with suppress(ValueError, TypeError, KeyError):
+        if file and file.is_file():
+            return {record["input"]: record for record in json.loads(file.read_bytes())}
+    return {}
