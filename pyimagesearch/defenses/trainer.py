@@ -19,6 +19,8 @@ from .recipes import Defense, Recipe
 
 _MEMORY = 100  # steps of BatchNorm's averages: so the attack meets the model as it is now
 _FRESH_BATCHES = 16  # for measuring those afresh
+# A trained model's first gradients under attack are huge, and Adam would remember them to the end.
+_LONGEST_GRADIENT = 0.5
 _WIDEST_OVERSHOOT = 0.45  # past one half, every image can be turned into plain grey
 
 
@@ -112,6 +114,7 @@ class Tuner(Trainer):
         self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
         adam: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         adam.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
+        adam.global_clipnorm = _LONGEST_GRADIENT
 
     def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
         images, labels = data
