@@ -70,7 +70,8 @@ def test_a_lossless_file_survives_being_saved_again_on_resnet(resnet, pig):
     ).all()
 
 
-def test_keep_size_on_resnet(resnet, pig):
+def test_keep_size_on_resnet(pig):
+    resnet = load_classifier("resnet18")
     result = attack_photos(
         resnet, [pig], 189, Settings(eps=4 / 255, keep_size=True, confidence=0.9)
     )[0]
