@@ -29,11 +29,11 @@ _FULL_SIDE = 128  # pixels. A smaller image has less to spare, and is distorted 
 
 
 @compiled
-def push(model: Classifier, adversary: Any, classIdx: Any, target: Any, smooth: bool) -> tuple:
+def push(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
     """Like `loss_and_gradient`, but the loss never levels off and every view counts the same."""
     with tf.GradientTape() as tape:
         tape.watch(adversary)
-        logits = model.forward(adversary / 255, smooth=smooth)
+        logits = model.forward(adversary / 255, smooth=True)
         loss = -cross_entropy(logits, classIdx, target)
     gradient = tape.gradient(loss, adversary)
     size = tf.reduce_mean(tf.abs(gradient), [1, 2, 3], keepdims=True)
@@ -41,7 +41,7 @@ def push(model: Classifier, adversary: Any, classIdx: Any, target: Any, smooth: 
 
 
 SEARCH = Search(
-    measure=partial(push, smooth=True),
+    measure=push,
     first_step=1.5,
     decay=lambda step, steps: 1 - step / (steps + 1),
     beta_1=0.7,

@@ -18,8 +18,8 @@ from ..errors import InputError
 from ..images import JPEG_SUFFIXES
 from ..photo.results import STURDY_SHARE, Adversary
 from ..robustness.trust import check_repeatable
-from ..zoo import SCALING
 from ..zoo.hub import is_imagenet
+from ..zoo.runs import PIPELINE_DEFAULTS
 from . import complain, info, models
 from .class_names import find_class, names_for
 
@@ -38,7 +38,7 @@ def load_models(args: Namespace, *typed: str | None) -> dict[str, Classifier]:
 def _flags_for(name: str, args: Namespace) -> Namespace:
     """Beside the user's own model, a built-in one keeps its own pipeline and names."""
     is_beside = is_imagenet(name) and not all(map(is_imagenet, args.model or []))
-    left_out = dict.fromkeys([*SCALING, "crop", "classes"] if is_beside else [])
+    left_out = dict.fromkeys([*PIPELINE_DEFAULTS, "classes"] if is_beside else [])
     return Namespace(**vars(args) | left_out | {"model": name})
 
 

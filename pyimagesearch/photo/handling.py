@@ -1,7 +1,6 @@
 """What commonly happens to a photo, drawn at random: the views of `--sturdy`."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -17,7 +16,7 @@ _LEAST_SIDE, _LEAST_SCALE, _LEAST_QUALITY = 0.8, 2 / 3, 75
 _SCALERS = [name for name in RESIZERS if name.endswith(("linear", "area", "cubic", "Lanczos"))]
 
 SEARCH = Search(
-    measure=partial(push, smooth=True),
+    measure=push,
     first_step=0.6,
     decay=lambda step, steps: 1 / (1 + step / 20),
     beta_1=0.7,

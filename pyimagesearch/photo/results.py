@@ -44,8 +44,11 @@ class Outcome(NamedTuple):
 
     goal: Goal
     verdicts: dict[str, Verdict]  # by view; the plain one is first
-    success: bool  # whether all of those meet the goal
-    trials: dict[str, list[bool]]  # for `sturdy`: whether each view of each kind of handling does
+    trials: dict[str, list[bool]]  # for `sturdy`: whether each view of each kind of handling held
+
+    @property
+    def success(self) -> bool:
+        return all(map(self.goal.is_met, self.verdicts.values()))
 
     @property
     def after(self) -> Verdict:
@@ -168,8 +171,7 @@ def judge(
             kinds, handled = zip(*handling.trials(image, model, rng), strict=True)
             for kind, verdict in zip(kinds, _verdicts(model, handled), strict=True):
                 trials[kind].append(goal.is_met(verdict))
-        success = all(map(goal.is_met, verdicts.values()))
-        outcomes[name] = Outcome(goal, verdicts, success, dict(trials))
+        outcomes[name] = Outcome(goal, verdicts, dict(trials))
     return Adversary(
         original=canvas.base,
         image=image[..., : canvas.base.shape[2]],

@@ -161,11 +161,9 @@ class CanvasViews(Views):
 
 
 def canvas_for(
-    photo: np.ndarray | Photo | Canvas, models: Sequence[Classifier], settings: Settings
+    photo: np.ndarray | Photo, models: Sequence[Classifier], settings: Settings
 ) -> Canvas:
-    """Set a photo up for these models, unless that is done."""
-    if isinstance(photo, Canvas):
-        return photo
+    """Set a photo up for these models."""
     pixels, profile = photo if isinstance(photo, Photo) else (np.asarray(photo), None)
     pixels = np.ascontiguousarray(pixels[..., None] if pixels.ndim == 2 else pixels)
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((1,), (3,)) or not pixels.size:

@@ -13,7 +13,7 @@ from .files import check_keras_defaults, load_model
 from .hub import PINS, is_imagenet, network_in
 from .loaders import named_file, run_loader
 
-SCALING = ("input_range", "preprocess", "mean", "std", "bgr", "input_shape")
+_SCALING = ("input_range", "preprocess", "mean", "std", "bgr", "input_shape")
 
 
 def load_classifier(
@@ -24,7 +24,7 @@ def load_classifier(
     options["input_range"] = input_range
     options = {name: v for name, v in options.items() if v is not None and v is not False}
     if is_imagenet(model):
-        if given := [name for name in SCALING if name in options]:
+        if given := [name for name in _SCALING if name in options]:
             flag = "--" + given[0].replace("_", "-")
             raise InputError(
                 f"{flag} is for your own model; leave it out, since {model} has its own"
