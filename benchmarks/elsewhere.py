@@ -29,7 +29,7 @@ TARGETS = random_targets(len(PHOTOS))
 JUDGES = (
     "convnext_tiny.fb_in1k",
     "densenet121.ra_in1k",
-    "efficientnet_b0.ra_in1k",
+    "mobilenetv3_large_100.ra_in1k",
     "vit_base_patch16_224.augreg2_in21k_ft_in1k",
 )
 rng = np.random.default_rng(0)
@@ -59,7 +59,7 @@ def standard_crop(image: Image.Image) -> Image.Image:
 def crop(image: Image.Image) -> Image.Image:
     size = np.ceil(image.size * rng.uniform(0.8, 1, 2))
     corner = rng.integers(image.size - size + 1)
-    return image.crop((*corner, *(corner + size)))
+    return image.crop(np.concatenate([corner, corner + size]).tolist())
 
 
 def scaling(image: Image.Image) -> Image.Image:

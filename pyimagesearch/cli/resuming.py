@@ -44,6 +44,8 @@ def earlier_results(
             result = judge(models, canvas, output.read_bytes(), goals, used)
             if not _is_in_budget(result):
                 raise _not_ours(output, f"is not within {result.levels}/255 of this photo")
+            if settings.transfer and result.largest_change < result.levels:
+                raise _not_ours(output, "does not spend the whole budget, as --transfer does")
             if not result.success:
                 raise _not_ours(output, "does not reach this goal")
         if path not in inputs.records:

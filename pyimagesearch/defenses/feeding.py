@@ -72,7 +72,7 @@ def _from_split(
         order = order[_unseen_first(split.digests[order], earlier)]
         split, held_out = split.cut(order, _validation_size(len(split), recipe))
     seen, identity = Seen(split.digests, held_out.digests), data_digest(split.digests, split.labels)
-    shuffled = batches(split, recipe.batch_size, seed)
+    shuffled = batches(split, recipe.batch_size_for(len(split)), seed)
     return Feed(shuffled, split.labels, seen, identity, given or held_out)
 
 

@@ -28,6 +28,7 @@ def tuning(eps: float, depth: int) -> Recipe:
     attack = replace(recipe(eps), ramp=0.2)
     if eps <= _SMALL_EPS:
         attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
+        attack = replace(attack, overshoot=0.8, smoothing=0.1)
     elif eps <= _ONE_STEP_EPS:
         attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)

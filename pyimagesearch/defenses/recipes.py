@@ -23,7 +23,7 @@ class Recipe:
     epochs: int
     learning_rate: float  # Adam's, at its peak
     batch_size: int = 128
-    overshoot: float = 1.0  # train at this multiple of eps, for a safety margin at eps itself
+    overshoot: float = 1.0  # train at this multiple of eps: more for robustness, less for accuracy
     ramp: float = 0.0  # the share of the run over which eps grows from zero
     attack_steps: int = 0
     noise: float = 0.0  # in eps, and on top of it: so that a model cannot learn to dodge one step
@@ -32,6 +32,12 @@ class Recipe:
     fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`
     warm_up: float = 0.05  # the share of the run over which the learning rate rises
     stride: float = 1.0  # the attack's first step, in eps
+    smoothing: float = 0.0  # the share of each label that is spread over all classes
+
+    def batch_size_for(self, images: int) -> int:
+        """Few images need more steps from each epoch, which is cheaper than more epochs."""
+        are_few = self.fine_tunes and self.epochs * images < _FEWEST_TUNING_STEPS * self.batch_size
+        return -(-self.batch_size // 2) if are_few else self.batch_size
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         steps = _FEWEST_TUNING_STEPS if self.fine_tunes else _FEWEST_STEPS

@@ -24,6 +24,13 @@ _LONGEST_GRADIENT = 0.5
 _WIDEST_OVERSHOOT = 0.45  # past one half, every image can be turned into plain grey
 
 
+def _cross_entropy(labels: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf.Tensor:
+    loss = keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+    if not smoothing:
+        return loss
+    return (1 - smoothing) * loss - smoothing * tf.reduce_mean(tf.nn.log_softmax(logits), axis=1)
+
+
 class Trainer(keras.Model):
     """Takes (images, labels) as its input, and returns the logits that a `defense` trains.
 
@@ -36,21 +43,17 @@ class Trainer(keras.Model):
         super().__init__(dtype="float32")  # whatever Keras's global policy is
         self.network, self.classifier = classifier.model, classifier
         self.defense, self.recipe, self.steps = defense, recipe, steps
-        self.final_eps = max(eps, min(eps * recipe.overshoot, _WIDEST_OVERSHOOT))
+        self.final_eps = min(eps * recipe.overshoot, max(eps, _WIDEST_OVERSHOOT))
         self.fused = kernels.fused_pass(self.network, _MEMORY)
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
 
-        rise, fall, peak = (
-            recipe.warm_up * steps,
-            (1 - recipe.warm_up) * steps,
-            recipe.learning_rate,
-        )
+        rise, peak = recipe.warm_up * steps, recipe.learning_rate
         schedule = keras.optimizers.schedules.CosineDecay
-        optimizer = kernels.Adam(schedule(0.0, fall, warmup_target=peak, warmup_steps=rise))
+        optimizer = kernels.Adam(schedule(0.0, steps - rise, warmup_target=peak, warmup_steps=rise))
         if "float16" in [getattr(x, "compute_dtype", None) for x in leaf_layers(self.network)]:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # or small gradients vanish
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        loss = partial(_cross_entropy, smoothing=recipe.smoothing)
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         self.compile(optimizer, loss, metrics=[accuracy], jit_compile=False)
 

@@ -38,11 +38,12 @@ def figure(logs: Mapping[str, float], name: str) -> float:
 
 def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
     """NaN, guessing, or the loss of half the `peak` robustness or half the accuracy from before."""
+    noise = max(figure(logs, "images"), 1) ** -0.5 / 2  # one standard error, at most
     return (
         "loss" not in logs
         or bool(figure(logs, "guesses"))
-        or figure(logs, "robust_accuracy") < peak / 2 - _LOW_FIGURES
-        or figure(logs, "accuracy") < figure(before, "accuracy") / 2
+        or figure(logs, "robust_accuracy") < peak / 2 - max(_LOW_FIGURES, noise)
+        or figure(logs, "accuracy") < figure(before, "accuracy") / 2 - noise
     )
 
 

@@ -119,6 +119,7 @@ def test_transfer_says_what_it_has_not_shown(run, refused, digit_file, digits):
     status, out, _ = run(attack, *flags, "--eps", 0.3, "--steps", 30, "--json", "r.json")
     assert (status, "not shown" in out, len(read_json("r.json")[0]["losses"])) == (0, True, 31)
     assert "--smallest" in refused(attack, *flags, "--smallest")
+    assert "does not spend" in refused(attack, *flags, "--eps", 0.4, "--resume")
 
 
 def test_examples_carry_over_to_another_network_better_than_pgds(resnet, pig):
