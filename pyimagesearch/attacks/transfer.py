@@ -21,10 +21,10 @@ from .goals import measure_margin
 from .loop import Found
 from .stopping import Stop
 
-_ZOOMS = (0.4, 1.8)
+_ZOOMS = (0.6, 1.9)
 _STRETCH = 0.2  # of one side, as a logarithm
 _TINT = 0.3  # of the contrast
-_NOISE = 1.5  # times the budget
+_NOISE = 1.0  # times the budget
 _FULL_SIDE = 128  # pixels. A smaller image has less to spare, and is distorted less.
 
 
@@ -42,7 +42,7 @@ def push(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple
 
 SEARCH = Search(
     measure=push,
-    first_step=1.5,
+    first_step=1.2,
     decay=lambda step, steps: 1 - step / (steps + 1),
     beta_1=0.7,
     beta_2=0.99,
@@ -87,9 +87,8 @@ def _resampling(
     draw = partial(rng.uniform, size=zoom.shape)
     zoom, pixels = (zoom * np.exp(_STRETCH * draw(-1, 1))) ** strength, np.arange(side)
     places = (pixels + 0.5) / zoom + draw(0, 1) * (side - side / zoom)  # of the new, among the old
-    is_cut = (
-        (draw(0, 2) < strength**2) & (places > 0) & (places < side)
-    )  # in two parts that change places
+    # Half the time, it is cut into two parts that change places.
+    is_cut = (draw(0, 2) < strength**2) & (places > 0) & (places < side)
     places = np.where(is_cut, (places + draw(0, side)) % side, places)
     places = np.where(may_mirror & (draw(0, 2) < strength**2), side - places, places)
     reach = np.maximum(1 / zoom, 1)[..., None]

@@ -83,6 +83,6 @@ class OneAtRandom(CanvasViews):
             view = view.as_jpeg(quality)
         if self.handling:
             view = _handled(view, _chain(rng), rng, mildness=0.5)
-            if view.box[1].min() == 1 and rng.random() < 0.3:
+            if view.box[1].min() == 1 and rng.random() < 0.5:
                 crop = _STANDARD_CROP
         return [view.fitted(model.photo_shape, crop, rng.choice(canvas.resizers(model)))]

@@ -1,6 +1,5 @@
 """Several photos at once, so that a finished one makes room for the next."""
 
-import math
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -11,9 +10,9 @@ from typing import Any
 from ..classifier import Classifier
 from ..speed.traces import in_full_precision
 
-_LARGE_INPUT, _BATCH = 25_000, 8  # values up to which images go in batches; larger ones go alone
-_MOST_WORKERS = 4
-_AHEAD = 8  # batches that may be begun while an earlier one is unfinished
+_BATCH = 4  # photos, which share the cost of reading the weights
+_MOST_WORKERS = 3
+_AHEAD = 6  # batches that may be begun while an earlier one is unfinished
 _worker = threading.local()
 
 
@@ -23,8 +22,7 @@ def side_by_side(
     """The results of `work` on batches of `jobs`, in their order. Large ones go one by one."""
     from ..classifier.foreign import Foreign
 
-    values = max(math.prod(model.photo_shape) for model in models)
-    rest = batched(jobs, 1 if are_large or values > _LARGE_INPUT else _BATCH, strict=False)
+    rest = batched(jobs, 1 if are_large else _BATCH, strict=False)
     first = [*islice(rest, 0 if are_large else 2)]
     batches = chain(first, rest)
     # Only Keras's own models are known to be safe in threads.
