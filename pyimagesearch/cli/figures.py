@@ -69,10 +69,12 @@ def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequen
             _show(row[0], before, f"original\n{names[was.label]:.32}: {was.confidence:.2%}")
             _show(row[1], change, f"change, times {gain}\nat most {result.largest_change}/255")
             title = "adversary" if result.success else "missed: the best try"
+            title += f", to {Path(next(iter(result.models))).name:.20}" * (len(result.models) > 1)
             _show(row[2], after, f"{title}\n{names[result.label]:.32}: {result.confidence:.2%}")
             row[3].plot(result.losses, ".-")
             row[3].set(title="loss", xlabel="step", box_aspect=1)
             row[3].xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            row[3].set_visible(bool(result.losses))  # a file that was kept may have none
 
 
 def captioned(
@@ -108,7 +110,7 @@ def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, 
     lines = {"accuracy": "training batches", "val_accuracy": "clean, held out"}
     lines["val_robust_accuracy"] = "robust, held out"
     lines |= {"seen_accuracy": "clean, seen before", "seen_robust_accuracy": "robust, seen before"}
-    with _figure(path, 4 * len(histories), 6) as figure:
+    with _figure(path, 4 * len(histories), 7) as figure:
         grid = figure.subplots(2, len(histories), squeeze=False, sharex="col")
         for (top, bottom), (name, logs) in zip(grid.T, histories.items(), strict=True):
             epochs = range(1, len(logs) + 1)
@@ -120,7 +122,7 @@ def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, 
             bottom.set(xlabel="epoch", ylabel="accuracy")
             bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             bottom.yaxis.set_major_formatter(PercentFormatter(1))
-            bottom.legend()
+            bottom.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False)
 
 
 def draw_robustness(path: PathLike, report: Report) -> None:

@@ -32,6 +32,7 @@ from .run import Run
 from .scoreboard import Scores
 
 _TABLE_PRODUCTS, _FEWEST_SCORED = 1.5e11, 200  # so a large model is scored on fewer test images
+_STILL_WEAK = 1 / 3  # of its clean accuracy, under all attacks
 _SKILL_KEPT = 0.5  # of the original's kappa, below which a result has given up on the task
 
 
@@ -94,12 +95,16 @@ def _checked_run(args: Namespace, classifier: Classifier) -> Run:
             "table will flatter; to rule that out, give --data a train/ and a test/ folder"
         )
     try:
-        for warning in check(classifier, run.data.test):
+        for warning in check(classifier, run.data.test, runs_cascade=False):
             print("[WARNING]", warning)
     except OnlyGuesses:
         head = [layer for layer in leaf_layers(model) if getattr(layer, "weights", ())][-1]
         if is_trained(head.weights):  # a new head may guess
             raise
+    except InputError as error:
+        if args.data:
+            raise
+        raise InputError(f"{error}; without --data, the images are MNIST's digits") from error
     run.names = names_for(classifier.classes, run.train.names or classifier.names)
     for index in np.setdiff1d(np.arange(classifier.classes), run.train.labels):
         raise InputError(
@@ -180,10 +185,10 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
     helped = [name for name in run.args.defense if name not in run.unfit]
     if best := max(helped, key=lambda name: scores[name]["all_attacks"], default=None):
         info(f"use {run.args.output_dir / best}.keras, which takes the same inputs as the original")
+        if scores[best]["all_attacks"] < _STILL_WEAK * scores[best]["clean"]:
+            info("note: attacks still undo most of its right answers; try more --epochs or data")
     else:
-        info(
-            "Keep the original, or try another --eps or --learning-rate, or more --epochs or data."
-        )
+        info("keep the original, or try another --eps or --learning-rate, or more --epochs or data")
     return best
 
 

@@ -119,7 +119,8 @@ def print_details(result: Adversary, names: Sequence[str], args: Namespace, star
         budget = "smallest budget found" if args.smallest and result.success else "budget"
         when = " before compression" if result.suffix in JPEG_SUFFIXES else ""
         info(f"{budget}{when}: eps {describe(result.levels / 255)}")
-        info(f"largest pixel change in the file: {result.largest_change}/255")
+    if not start or result.suffix in JPEG_SUFFIXES:  # which may exceed the budget
+        info(f"{'  ' * bool(start)}largest pixel change in the file: {result.largest_change}/255")
 
     advice = f"try more --steps, or an --eps above {result.levels}/255"
     advice += ", or a larger mask" if args.mask else ""

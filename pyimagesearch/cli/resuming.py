@@ -11,12 +11,11 @@ import cv2
 from ..adversary import Settings
 from ..classifier import Classifier
 from ..errors import InputError
-from ..images import JPEG_SUFFIXES, read_photo
+from ..images import JPEG_QUALITY, JPEG_SUFFIXES, read_photo
 from ..photo.results import Adversary, goals_for, judge
-from ..photo.views import canvas_for
+from ..photo.views import Canvas, View, canvas_for
+from . import info
 from .folders import PhotoList
-
-_JPEG_ERROR = 16  # levels, on average: more than compression adds, and less than another photo
 
 
 def earlier_results(
@@ -42,21 +41,24 @@ def earlier_results(
                 used = replace(settings, eps=min(record["levels"] / 255, settings.eps or 1))
             goals = goals_for(models, canvas, *classes)
             result = judge(models, canvas, output.read_bytes(), goals, used)
-            if not _is_in_budget(result):
+            if not _is_in_budget(result, canvas):
                 raise _not_ours(output, f"is not within {result.levels}/255 of this photo")
             if settings.transfer and result.largest_change < result.levels:
                 raise _not_ours(output, "does not spend the whole budget, as --transfer does")
             if not result.success:
                 raise _not_ours(output, "does not reach this goal")
         if path not in inputs.records:
+            info(f"keeping {output}; to attack {path} again, move it")
             yield path, replace(result, losses=record.get("losses", []))
 
 
-def _is_in_budget(result: Adversary) -> bool:
+def _is_in_budget(result: Adversary, canvas: Canvas) -> bool:
+    """A JPEG is judged by its mean change, beside what compression does to the photo alone."""
     if result.suffix not in JPEG_SUFFIXES:
         return result.largest_change <= result.levels
-    change = cv2.norm(result.original, result.image, cv2.NORM_L1) / result.image.size
-    return change <= result.levels + _JPEG_ERROR
+    compressed = View(canvas.base).as_jpeg(canvas.qualities[0] or JPEG_QUALITY).pixels
+    change, error = (cv2.absdiff(canvas.base, x).mean() for x in (result.image, compressed))
+    return bool(change <= error + result.levels + 1)
 
 
 def _not_ours(output: Path, reason: str) -> InputError:

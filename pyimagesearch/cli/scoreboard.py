@@ -179,10 +179,10 @@ def draw(
     clean, labels = test.first(10).arrays()
     undefended = next(iter(judges))
     old = attacks.fgsm(judges[undefended], clean, labels, eps).images
-    shown = [(undefended, "clean", clean)]
+    shown = []
     for name, judge in judges.items():
         fresh = attacks.pgd(judge, clean, labels, eps).images
-        shown += [(name, "old FGSM", old), (name, "fresh PGD", fresh)]
+        shown += [(name, "clean", clean), (name, "old FGSM", old), (name, "fresh PGD", fresh)]
     rows = {
         f"{name}\n{attack}": captioned(images, judges[name].predict(images), labels, names)
         for name, attack, images in shown

@@ -13,7 +13,7 @@ from ..adversary import Settings
 from ..classifier import Classifier
 from ..errors import InputError
 from ..files import PathLike, atomic
-from ..images import JPEG_SUFFIXES, fit, read_photo
+from ..images import JPEG_SUFFIXES, read_photo
 from . import handling
 from .views import Canvas
 
@@ -147,8 +147,8 @@ def goals_for(
 ) -> list[Goal]:
     """For each model. By default, the class to leave is its own answer."""
     goals = []
-    for model in models.values():
-        (before,) = _verdicts(model, [fit(canvas.base, model.photo_shape, crop=model.crop)])
+    for model, original in zip(models.values(), canvas.originals, strict=True):
+        (before,) = _verdicts(model, [original])
         goals.append(Goal(before, before.label if source is None else source, target))
     return goals
 

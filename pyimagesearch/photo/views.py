@@ -63,6 +63,7 @@ class Canvas:
     qualities: tuple[int | None, ...]  # the JPEG round trips to survive; None is none
     suffix: str  # of the file
     crop: float | None  # the central part that this model sees
+    originals: list[np.ndarray]  # the photo as each model sees it, resized only once
 
     @cached_property
     def fitted(self) -> np.ndarray:
@@ -187,7 +188,10 @@ def canvas_for(
         qualities = (quality or JPEG_QUALITY,)
     for suffix in [settings.suffix] + [".jpg"] * bool(quality or settings.sturdy):
         check_encodable(Photo(base, profile), suffix)
-    return Canvas(base, profile, shape, mask, settings.keep_size, qualities, settings.suffix, crop)
+    originals = [fit(pixels, model.photo_shape, crop=model.crop) for model in models]
+    return Canvas(
+        base, profile, shape, mask, settings.keep_size, qualities, settings.suffix, crop, originals
+    )
 
 
 def _fitted_mask(

@@ -141,12 +141,15 @@ def check(
     """Raise where a figure for this model and data would be wrong. Returns the warnings."""
     sample, needs_gradients = sample_to_check(classifier, split), [*attacks] != ["square"]
     warnings = trust.check_model(classifier, sample, needs_gradients and not source)
+    classes = classifier.logits(sample.read(np.arange(1))).shape[1]
     if source:
         try:
-            warnings += trust.check_model(source, sample, needs_gradients)
+            if source.logits(sample.read(np.arange(1))).shape[1] != classes:
+                raise InputError(f"it needs the same {classes} classes as the model")
+            found = trust.check_model(source, sample, needs_gradients)
         except InputError as error:
             raise InputError(f"source model: {error}") from None
+        warnings += [f"source model: {warning}" for warning in found]
     if needs_gradients and not runs_cascade:
         return warnings
-    classes = classifier.logits(sample.read(np.arange(1))).shape[1]
     return warnings + trust.check_attacks([*attacks], classes, transfer=source is not None)

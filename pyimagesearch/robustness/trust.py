@@ -91,9 +91,11 @@ def check_accuracy(classifier: Classifier, sample: Split) -> list[str]:
     logits = np.concatenate([classifier.logits(images) for images, _ in sample.chunks()])
     classes, answers, labels = logits.shape[1], logits.argmax(axis=1), sample.labels
     if sample.names and len(sample.names) != classes:
+        remedy = "list all the model's classes in order with --classes"
+        if len(sample.names) > classes:
+            remedy = "check --data, and move out what the model does not know"
         raise InputError(
-            f"the data names {len(sample.names)} classes and the model has {classes}, so their "
-            "order would be a guess; list all the model's classes in order with --classes"
+            f"the data names {len(sample.names)} classes and the model has {classes}; {remedy}"
         )
     check_classes(classes, labels)
     accuracy = np.mean(answers == labels)

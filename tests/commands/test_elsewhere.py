@@ -105,6 +105,14 @@ def test_each_model_has_to_leave_its_own_answer():
         assert model.predict(fit(result.image, model.photo_shape)[None] / 255) != own
 
 
+def test_a_small_models_answer_is_for_the_photo_and_not_the_large_ones_copy(pig):
+    models = [Classifier(linear(shape), (0, 1)) for shape in ((30, 40, 3), (23, 17, 3))]
+    (result,) = attack_photos(models, [pig], None, Settings(steps=0))
+    for model, outcome in zip(models, result.models.values(), strict=True):
+        (scores,) = model.probabilities(fit(pig, model.photo_shape)[None] / 255)
+        assert outcome.goal.before == pytest.approx((scores.argmax(), scores.max()))
+
+
 def test_models_with_other_classes_can_predict_but_not_be_attacked(run, refused, greys):
     for classes in (3, 4):
         linear((30, 40, 3), classes=classes).save(f"{classes}.keras")

@@ -82,7 +82,7 @@ def test_hardening_that_does_not_help_exits_1(run, data, guide_model):
     status, out, error = run(main, "--model", "mine.keras", *data, *flags)
     assert (status, read_json("output/report.json")["recommended"]) == (1, None)
     assert "did not help" in error
-    assert "Keep the original" in out
+    assert "keep the original" in out
 
 
 def test_a_loader_with_a_custom_layer(run, data, digit_model):

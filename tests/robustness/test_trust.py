@@ -37,6 +37,7 @@ def test_refusals(digit_model, digit_classifier, digits, cause):
     faulty = around(digit_model, **FAULTS[cause])
     with pytest.raises(InputError, match=cause):
         evaluate(faulty, digits)
+    cause = cause.replace("no class 9", "same 10 classes")
     with pytest.raises(InputError, match=f"source model: .*{cause}"):
         evaluate(digit_classifier, digits, source=faulty)
 
