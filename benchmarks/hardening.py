@@ -86,12 +86,15 @@ def _scaled_adam(net: torch.nn.Module, peak: float) -> torch.optim.Optimizer:
 
 
 def strict() -> None:
-    """The cascade on 200 images, then AutoAttack's two APGDs on the 20 closest that it leaves."""
+    """The cascade on 200 images, then AutoAttack's two APGDs on the 10 closest that it leaves."""
     model = load_model(RUN / "pgd.keras")
-    images, labels = load_data(CIFAR, shape=(SIDE, SIDE, 3)).test.first(200).arrays()
+    test = load_data(CIFAR, shape=(SIDE, SIDE, 3)).test
+    right = np.concatenate([Classifier(model).predict(x) == y for x, y in test.chunks()])
+    show(f"clean {right.mean():.1%} of all {len(right)}")
+    images, labels = test.first(200).arrays()
     (result,) = evaluate(Classifier(model), (images, labels), EPS, checks=False).results
     images, labels = images[result.robust], labels[result.robust]
-    closest = np.argsort(-pgd(Classifier(model), images, labels, EPS, steps=10).margin)[:20]
+    closest = np.argsort(-pgd(Classifier(model), images, labels, EPS, steps=10).margin)[:10]
 
     net = TimmResNet("resnet18", *model.layers[-1].get_weights())
     with_weights_of(model.get_layer("backbone"), net)

@@ -186,7 +186,8 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
     if best := max(helped, key=lambda name: scores[name]["all_attacks"], default=None):
         info(f"use {run.args.output_dir / best}.keras, which takes the same inputs as the original")
         if scores[best]["all_attacks"] < _STILL_WEAK * scores[best]["clean"]:
-            info("note: attacks still undo most of its right answers; try more --epochs or data")
+            remedy = "try --learning-rate 0.003, or more --epochs or data"
+            info(f"note: attacks still undo most of its right answers; {remedy}")
     else:
         info("keep the original, or try another --eps or --learning-rate, or more --epochs or data")
     return best
