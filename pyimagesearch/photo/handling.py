@@ -13,6 +13,7 @@ from .views import Canvas, CanvasViews, View
 
 _STANDARD_CROP = 224 / 256
 _LEAST_SIDE, _LEAST_SCALE, _LEAST_QUALITY = 0.8, 2 / 3, 75
+_UNHANDLED = 0.12  # of the steps: what handling would filter out can spoil the file as it is
 _SCALERS = [name for name in RESIZERS if name.endswith(("linear", "area", "cubic", "Lanczos"))]
 
 SEARCH = Search(
@@ -71,7 +72,7 @@ def trials(
 
 
 class OneAtRandom(CanvasViews):
-    """One view a step. With `handling`, it is mostly of a harsh kind, which covers the mild."""
+    """One view a step. With `handling`, it is mostly of a harsh kind."""
 
     def __init__(self, canvases: list[Canvas], rng: np.random.Generator, handling: bool) -> None:
         super().__init__(canvases)
@@ -81,7 +82,7 @@ class OneAtRandom(CanvasViews):
         rng, view, crop = self.rng, View(pixels), model.crop
         if quality := canvas.qualities[rng.integers(len(canvas.qualities))]:
             view = view.as_jpeg(quality)
-        if self.handling:
+        if self.handling and rng.random() > _UNHANDLED:
             view = _handled(view, _chain(rng), rng, mildness=0.5)
             if view.box[1].min() == 1 and rng.random() < 0.5:
                 crop = _STANDARD_CROP
