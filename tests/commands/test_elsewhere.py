@@ -59,7 +59,7 @@ def test_a_sturdy_file_keeps_its_class_where_a_plain_one_does_not(pig):
         views = np.stack([x.resize((224, 224), Image.BILINEAR) for x in handled])
         return result, model.predict(views / 255) == 189
 
-    result, kept = answers(Settings(sturdy=True))
+    result, kept = answers(Settings(sturdy=True, steps=80))
     assert (kept.all(), result.held >= 0.9, result.largest_change) == (True, True, 8)
     assert not answers(Settings(eps=8 / 255))[1].all()
 

@@ -74,7 +74,7 @@ def test_training_images_among_the_validation_images_do_not_count(numbered, digi
 def test_a_second_training_keeps_back_what_the_first_kept_back(numbered):
     model = linear(witness := Witness())
     defend(model, numbered, **QUIET | {"epochs": 10})
-    history = defend(model, numbered, seed=1, **QUIET | {"epochs": 10})
+    history = defend(model, numbered, seed=1, learning_rate=1e-5, **QUIET)  # shifts harm this model
     assert (len(witness.numbers), history.epochs[0]["val_images"]) == (540, 60)
 
 
