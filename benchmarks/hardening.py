@@ -20,7 +20,7 @@ from twins import TimmResNet, to_torch, with_weights_of
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
-from pyimagesearch.defenses import DEFENSES, tuning
+from pyimagesearch.defenses import DEFENSES, tuning, variation
 from pyimagesearch.robustness import evaluate
 from pyimagesearch.zoo.files import load_model
 
@@ -50,7 +50,7 @@ def art() -> None:
     report("ours", Classifier(load_model(RUN / "pgd.keras")))
 
     def batch(rows: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
-        varied = tuning.varied(images[rows], np.ones(len(rows), bool)).numpy()
+        varied = variation.varied(images[rows], recipe.shift, np.ones(len(rows), bool)).numpy()
         return to_torch(varied), torch.eye(10)[labels[rows]]
 
     class Trained(PyTorchClassifier):

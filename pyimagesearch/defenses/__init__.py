@@ -89,8 +89,8 @@ def defend(
         batches = of_length(method.batches(classifier, batches, eps), len(batches))
 
     with model.distribute_strategy.scope():
-        kind: Any = partial(Tuner, feed) if recipe.fine_tunes else Trainer
-        trainer = kind(classifier, method, recipe, eps, epochs * len(batches))
+        kind = Tuner if recipe.fine_tunes else Trainer
+        trainer = kind(classifier, feed, method, recipe, eps, epochs * len(batches))
     run = {"defense": defense, "eps": eps, "data": feed.identity, "seed": int(seed)}
     run |= {"recipe": asdict(recipe) | {"epochs": None}, "input range": [*classifier.input_range]}
     if classifier.pipeline != Pipeline(classifier.input_range):
@@ -100,7 +100,7 @@ def defend(
     refresh = partial(trainer.refresh_statistics, batches)
     supervisor = Supervisor(trainer, checkpoint, run, measure, refresh)
     with supervisor.watching(feed.seen, epochs) as done:
-        watchers = [supervisor, *callbacks]
+        watchers = [supervisor, *[trainer.mirror] * bool(recipe.shift), *callbacks]
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)
 

@@ -27,14 +27,13 @@ def tuning(eps: float, depth: int) -> Recipe:
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
     attack = replace(recipe(eps), ramp=0.2)
     if eps <= _SMALL_EPS:
-        attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
+        attack = Recipe("simple", 16, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
         attack = replace(attack, overshoot=0.8, smoothing=0.1)
     elif eps <= _ONE_STEP_EPS:
         attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
-    return replace(
-        attack, learning_rate=rate, batch_size=64, validation_images=128, fine_tunes=True
-    )
+    sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128}
+    return replace(attack, learning_rate=rate, shift=1 / 8, fine_tunes=True, **sizes)
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:

@@ -33,6 +33,7 @@ class Recipe:
     warm_up: float = 0.05  # the share of the run over which the learning rate rises
     stride: float = 1.0  # the attack's first step, in eps
     smoothing: float = 0.0  # the share of each label that is spread over all classes
+    shift: float = 0.0  # of a side. With it, images are moved and mirrored as in `variation.py`.
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""

@@ -16,6 +16,7 @@ from ..zoo.seen import enter_in_ledger
 from . import statistics, tuning
 from .feeding import Feed
 from .recipes import Defense, Recipe
+from .variation import Mirror, varied
 
 _MEMORY = 100  # steps of BatchNorm's averages: so the attack meets the model as it is now
 _FRESH_BATCHES = 16  # for measuring those afresh
@@ -38,13 +39,22 @@ class Trainer(keras.Model):
     """
 
     def __init__(
-        self, classifier: Classifier, defense: Defense, recipe: Recipe, eps: float, steps: int
+        self,
+        classifier: Classifier,
+        feed: Feed,
+        defense: Defense,
+        recipe: Recipe,
+        eps: float,
+        steps: int,
     ) -> None:
         super().__init__(dtype="float32")  # whatever Keras's global policy is
-        self.network, self.classifier = classifier.model, classifier
+        self.network, self.classifier = classifier.model, copy.copy(classifier)
+        self.classifier.stand_in = partial(kernels.layer_by_layer, self.network)
+        self.mirror = Mirror(classifier, feed.validation)
         self.defense, self.recipe, self.steps = defense, recipe, steps
         self.final_eps = min(eps * recipe.overshoot, max(eps, _WIDEST_OVERSHOOT))
-        self.fused = kernels.fused_pass(self.network, _MEMORY)
+        self.is_fused = kernels.can_fuse(self.network)
+        self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY * self.is_fused}
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
 
@@ -68,7 +78,10 @@ class Trainer(keras.Model):
         return self.logits(self.examples(images, labels), labels)
 
     def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
-        return super().train_step((data[:2], *data[1:]))  # any third part weighs the images
+        images, labels, *weights = data
+        if self.recipe.shift:
+            images = varied(images, self.recipe.shift, tf.gather(self.mirror.allowed, labels) > 0)
+        return super().train_step(((images, labels), labels, *weights))
 
     def share_done(self) -> tf.Tensor:
         return tf.cast(self.optimizer.iterations + 1, tf.float32) / self.steps
@@ -86,11 +99,12 @@ class Trainer(keras.Model):
     def logits(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         if own := self.defense.logits:
             return own(self.classifier, x, labels, self.eps_now(), kernels.momentum_for(_MEMORY))
-        return self.classifier.forward_with(x, self.fused or partial(self.network, training=True))
+        run = partial(kernels.layer_by_layer, self.network, **self.mode)
+        return self.classifier.forward_with(x, run)
 
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
-        has_caught_up = (self.fused or self.defense.logits) and len(batches) >= _MEMORY
+        has_caught_up = (self.is_fused or self.defense.logits) and len(batches) >= _MEMORY
         if statistics.moving_statistics(self.network) and not has_caught_up:
             examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]
@@ -109,20 +123,17 @@ class Trainer(keras.Model):
 class Tuner(Trainer):
     """The same for a model that is trained already, in the ways of `tuning.py`."""
 
-    def __init__(self, feed: Feed, classifier: Classifier, *settings: Any) -> None:
-        super().__init__(copy.copy(classifier), *settings)
-        self.classifier.stand_in = partial(tuning.run, self.network)
-        self.fused = partial(tuning.run, self.network, memory=min(_MEMORY, self.steps))
-        self.mirrorable = tuning.mirrorable(classifier, feed.validation)
-        self.class_weights = tuning.class_weights(feed.labels, len(self.mirrorable))
+    def __init__(self, classifier: Classifier, feed: Feed, *settings: Any) -> None:
+        super().__init__(classifier, feed, *settings)
+        self.mode = {"memory": min(_MEMORY, self.steps)}
+        self.mirror.ask()
+        self.class_weights = tuning.class_weights(feed.labels, self.mirror.classes)
         adam: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         adam.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
         adam.global_clipnorm = _LONGEST_GRADIENT
 
     def train_step(self, data: tuple[tf.Tensor, ...]) -> dict[str, Any]:
-        images, labels = data
-        images = tuning.varied(images, tf.gather(self.mirrorable, labels))
-        return super().train_step((images, labels, tf.gather(self.class_weights, labels)))
+        return super().train_step((*data, tf.gather(self.class_weights, data[1])))
 
     def make_train_function(self, force: bool = False) -> None:
         super().make_train_function(force)

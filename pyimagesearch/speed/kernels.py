@@ -7,7 +7,7 @@ Gain: SimpleCNN trains 1.9 times as fast.
 """
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -15,6 +15,7 @@ import tensorflow as tf
 from keras.layers import BatchNormalization
 
 from ..classifier.chains import Link, chain_of
+from . import products
 
 _STEPS_AT_ONCE = 16  # a small network's step is short enough for Python's share of it to matter
 
@@ -24,10 +25,10 @@ class Fused(keras.Model):
 
     def __init__(self, network: keras.Model, steps: int) -> None:
         super().__init__()
-        self.network, self.fused, self.built = network, fused_pass(network, steps), True
+        self.network, self.memory, self.built = network, steps * can_fuse(network), True
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.fused(x) if training and self.fused else self.network(x, training=training)
+        return layer_by_layer(self.network, x, learns=training, memory=self.memory * training)
 
     def compile(self, **options: Any) -> None:
         super().compile(jit_compile=False, steps_per_execution=_STEPS_AT_ONCE, **options)
@@ -64,30 +65,41 @@ def momentum_for(memory: int) -> float:
     return math.exp(-10 / max(memory, 1))
 
 
-def fused_pass(model: keras.Model, memory: int) -> Callable[[tf.Tensor], tf.Tensor] | None:
-    """The model in training mode, layer by layer. None for a model that does not allow that."""
+def can_fuse(model: keras.Model) -> bool:
+    """Whether `layer_by_layer` reaches every BatchNorm that learns."""
     chain = chain_of(model)
-    if not chain or any(link.training is not None or _resists(link) for link in chain):
-        return None
+    return bool(chain and all(link.training is None and not _resists(link) for link in chain))
 
-    def run(x: tf.Tensor) -> tf.Tensor:
-        for layer, _, _ in chain:
-            if can_normalise(layer, len(x.shape)):
-                x = normalise(layer, x, memory)
-            else:
-                x = layer(x, training=True)
-        return x
 
-    return run
+def layer_by_layer(
+    part: Any, /, *inputs: Any, learns: bool = False, memory: int = 0, **options: Any
+) -> Any:
+    """A model, or one `part` of it, with our kernels where they fit.
+
+    learns: whether it runs in training mode.
+    memory: if given, BatchNorm learns in either mode, and forgets within so many steps.
+    """
+    x: Any = inputs[0] if inputs else None
+    graph = part._functional if type(part) is keras.Sequential else part
+    if x is not None and type(graph).__name__ == "Functional":  # a call gives all layers one mode
+        each = partial(partial, layer_by_layer, learns=learns, memory=memory)
+        outputs = graph._run_through_graph(graph._standardize_inputs(x), each)
+        return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
+    if tf.is_tensor(x) and memory and _can_normalise(part, x.shape.rank):
+        return _normalise(part, x, memory)
+    if tf.is_tensor(x) and products.is_tiny(part, x):
+        return products.convolve(part, x)
+    mode = {"training": learns} if isinstance(part, keras.Layer) else {}
+    return part(*inputs, **options | mode)
 
 
 def _resists(link: Link) -> bool:
     """A BatchNorm that learns, and that the fused kernel cannot stand in for."""
     layer, rank, _ = link
-    return type(layer) is BatchNormalization and layer.trainable and not can_normalise(layer, rank)
+    return type(layer) is BatchNormalization and layer.trainable and not _can_normalise(layer, rank)
 
 
-def can_normalise(layer: Any, rank: int) -> bool:
+def _can_normalise(layer: Any, rank: int) -> bool:
     return (
         type(layer) is BatchNormalization
         and (layer.trainable and layer.epsilon >= 1e-5)  # the kernel's least
@@ -96,7 +108,7 @@ def can_normalise(layer: Any, rank: int) -> bool:
     )
 
 
-def normalise(layer: BatchNormalization, x: tf.Tensor, memory: int) -> tf.Tensor:
+def _normalise(layer: BatchNormalization, x: tf.Tensor, memory: int) -> tf.Tensor:
     """The layer in training mode."""
     gamma = layer.gamma if layer.scale else tf.ones(layer.moving_mean.shape)
     beta = layer.beta if layer.center else tf.zeros(layer.moving_mean.shape)

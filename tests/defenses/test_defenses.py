@@ -122,7 +122,8 @@ def test_fused_kernels_train_like_keras(lessons):
     def trained(optimizer, fuse):
         keras.utils.set_random_seed(0)
         model = small_network(layers.Conv2D(2, 3, activation="relu"), layers.BatchNormalization())
-        run = kernels.fused_pass(model, 10**6) if fuse else partial(model, training=True)
+        fused = partial(kernels.layer_by_layer, model, learns=True, memory=10**6)
+        run = fused if fuse else partial(model, training=True)
         for rows in np.arange(640).reshape(5, -1):
             with tf.GradientTape() as tape:
                 loss = keras.losses.SparseCategoricalCrossentropy(True)(y[rows], run(x[rows]))

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data, splits
-from pyimagesearch.defenses import defend, tuning
+from pyimagesearch.defenses import defend, tuning, variation
 from pyimagesearch.images import fit
 from pyimagesearch.resnet import ResNet18
 from pyimagesearch.simplecnn import SimpleCNN
-from pyimagesearch.speed import products
+from pyimagesearch.speed import kernels, products
 
 
 def test_two_devices_a_frozen_layer_and_a_resume(digit_model, mnist, digits, strategy):
@@ -37,14 +37,14 @@ def test_a_new_model_is_told_from_a_trained_one(digit_model):
 
 
 def test_a_0_may_be_mirrored_but_not_a_2(digit_classifier, mnist):
-    allowed = tuning.mirrorable(digit_classifier, mnist.test.first(500))
+    allowed = variation.mirrorable(digit_classifier, mnist.test.first(500), 10)
     assert allowed[[0, 2, 3, 5, 6]].tolist() == [True, False, False, False, False]
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.booleans())
 def test_varied_images_are_small_shifts(height, width, may_mirror):
     grid = np.stack(np.indices((height, width)), axis=-1)[None].repeat(8, axis=0)
-    varied = tuning.varied(tf.constant(grid), tf.fill([8], may_mirror)).numpy()
+    varied = variation.varied(tf.constant(grid), 1 / 8, tf.fill([8], may_mirror)).numpy()
     plain, mirrored = (
         np.abs(varied - x).max(axis=(1, 2, 3)) <= 5 for x in (grid, grid[:, :, ::-1])
     )
@@ -66,7 +66,9 @@ def test_files_are_decoded_once_as_far_as_they_fit(digits, monkeypatch, tmp_path
 def test_resnet_with_its_batch_norm_run_layer_by_layer_is_the_folded_one(pig):
     image = keras.applications.resnet50.preprocess_input(np.float32(fit(pig, (64, 64, 3))[None]))
     folded, whole = (ResNet18(input_shape=(64, 64, 3), fold=fold) for fold in (True, False))
-    np.testing.assert_allclose(tuning.run(whole, tf.constant(image)), folded(image), atol=1e-4)
+    np.testing.assert_allclose(
+        kernels.layer_by_layer(whole, tf.constant(image)), folded(image), atol=1e-4
+    )
 
 
 @given(st.integers(3, 6), st.integers(2, 3), st.integers(1, 2), st.sampled_from(["same", "valid"]))
