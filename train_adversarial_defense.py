@@ -14,6 +14,8 @@ from pyimagesearch.cli.hardening import harden
 from pyimagesearch.cli.run import MAX_SIDE, Run
 from pyimagesearch.defenses import DEFENSES
 from pyimagesearch.defenses.feeding import batches
+from pyimagesearch.defenses.networks import NETWORKS
+from pyimagesearch.defenses.recipes import EFFORTS
 from pyimagesearch.speed.imports import start_tensorflow
 
 EPOCHS, BATCH_SIZE, LEARNING_RATE = 20, 64, 1e-3  # the tutorial's
@@ -30,10 +32,11 @@ def parse(arguments: Arguments) -> Namespace:
         help="(finetune pgd; or pgd alone)",
     )
     add("--eps", type=flags.fraction, help="the change to resist (0.1; with --model, 4/255)")
+    add("--effort", choices=EFFORTS, help="high: a wider network, and up to an hour (normal)")
     add("--epochs", type=number(1), metavar="N", help="for each model; fine-tuning takes half")
     add("--learning-rate", type=float, metavar="R", help="Adam's; fine-tuning takes a tenth")
     add("--limit", type=number(25), metavar="N", help="train on N images, and test on a fifth")
-    add("--arch", choices=("simple", "large"), help="the network (chosen by defense and eps)")
+    add("--arch", choices=("simple", *NETWORKS), help="the network (chosen for the task)")
     flags.add_data(parser)
     add("--image-size", type=number(4, MAX_SIDE), metavar="N", help="read class folders at NxN")
     add("--finetune-split", choices=("train", "test"), help="test repeats the tutorial's leak")

@@ -22,7 +22,7 @@ def to_torch(images: np.ndarray) -> torch.Tensor:
 
 
 def twin(model: keras.Sequential) -> nn.Module:
-    """SimpleCNN or LargeCNN, returning logits. Checked against the original on noise."""
+    """A network of the training script, returning logits. Checked against the original on noise."""
     copy = nn.Sequential(*(part for layer in model.layers for part in _parts(layer))).eval()
     noise = np.random.default_rng(0).random((8, *model.input_shape[1:]), dtype=np.float32)
     np.testing.assert_allclose(copy(to_torch(noise)).softmax(1).detach(), model(noise), atol=1e-3)

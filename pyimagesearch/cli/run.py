@@ -15,8 +15,9 @@ from ..budget import describe
 from ..classifier import Classifier
 from ..datasets import Dataset, copies_note, load_data
 from ..datasets.splits import Split, data_digest
-from ..defenses import DEFENSES, defend
+from ..defenses import DEFENSES, defend, recipe_for
 from ..defenses.checkpoints import History
+from ..defenses.networks import NETWORKS
 from ..errors import InputError, TrainingFailed
 from ..robustness.data import as_model_sees, data_for
 from ..speed.imports import keras
@@ -65,12 +66,11 @@ class Run:
         return split.hold_out(count, self.args.seed)[1]
 
     def architecture(self, default: str) -> Any:
-        """`SimpleCNN` or `LargeCNN`, as `--arch` or else `default` says."""
-        from ..defenses.largecnn import LargeCNN
+        """`SimpleCNN` or one of `NETWORKS`, as `--arch` or else `default` says."""
         from ..simplecnn import SimpleCNN
 
         check_keras_defaults()
-        return LargeCNN if (self.args.arch or default) == "large" else SimpleCNN
+        return NETWORKS.get(self.args.arch or default, SimpleCNN)
 
     @contextmanager
     def saving(self, name: str, model: Any, images: Split, epochs: int) -> Iterator[dict]:
@@ -88,7 +88,8 @@ class Run:
     def train_new(self, name: str) -> None:
         """A new network, with one of the defenses that meet fresh attacks in training."""
         defense, (height, width, depth) = DEFENSES[name], self.train.shape
-        recipe = defense.recipe(self.args.eps)
+        checkpoint = checkpoint_path(self.args.output_dir, name)
+        recipe = recipe_for(defense, self.args.eps, self.args.effort, depth, checkpoint)
         keras.utils.set_random_seed(self.args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
         if defense.initialise:
@@ -114,6 +115,7 @@ class Run:
                     self.train,
                     name,
                     eps=args.eps,
+                    effort=args.effort,
                     learning_rate=args.learning_rate,
                     callbacks=[] if args.quiet else [Estimate()],
                     checkpoint=checkpoint_path(args.output_dir, name),

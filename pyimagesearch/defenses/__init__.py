@@ -21,7 +21,7 @@ from ..speed.imports import keras
 from . import ibp, mixed, pgd
 from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
-from .recipes import Defense, Recipe
+from .recipes import EFFORTS, Defense, Recipe
 from .tuning import is_trained
 from .validation import comparison, figure, validate
 
@@ -43,6 +43,7 @@ def defend(
     *,
     eps: float = 0.1,
     input_range: tuple[float, float] | None = None,
+    effort: str = "normal",
     epochs: int | None = None,
     learning_rate: float | None = None,
     recipe: Recipe | None = None,
@@ -59,7 +60,8 @@ def defend(
 
     data: `(images, labels)`, a batched `tf.data.Dataset` of them, or what `--data` takes.
     input_range: the model's black and white. For any other pipeline, pass a `Classifier`.
-    epochs, learning_rate, recipe: in place of the defense's own. The rate is Adam's, at its peak.
+    effort: "high" trains for longer.
+    epochs, learning_rate, recipe: in place of the defense's own. The rate is that at its peak.
     validation: the most robust epoch on these images is kept; by default a tenth of `data`.
     checkpoint: a file to store each epoch in. The same run goes on from the one it finds.
     seed: for the choice of validation images and the order of batches.
@@ -77,7 +79,8 @@ def defend(
     check_trainable(classifier)
     check_rate(learning_rate)
     model, method, eps = classifier.model, DEFENSES[defense], Budget(eps).eps
-    recipe = recipe or _recipe_for(model, method, eps, checkpoint)
+    channels = classifier.image_shape[-1]
+    recipe = recipe or recipe_for(method, eps, effort, channels, checkpoint, model.weights)
     recipe = replace(recipe, learning_rate=learning_rate or recipe.learning_rate)
 
     feed = feed_for(classifier, data, validation, recipe, seed)
@@ -122,17 +125,26 @@ def check_trainable(classifier: Classifier) -> None:
         )
 
 
-def _recipe_for(
-    model: keras.Model, method: Defense, eps: float, checkpoint: PathLike | None
+def recipe_for(
+    method: Defense,
+    eps: float,
+    effort: str,
+    channels: int | None,
+    checkpoint: PathLike | None,
+    weights: Sequence[keras.Variable] = (),
 ) -> Recipe:
-    """A run that was interrupted has trained the model, so it goes on as it began."""
-    if checkpoint and Path(checkpoint).exists():
+    """For images with so many `channels`, and a model with these `weights` or else a new one."""
+    if effort not in EFFORTS:
+        raise InputError(f"unknown effort {effort!r}; use {' or '.join(EFFORTS)}")
+    fine_tunes, is_colour = is_trained(weights), channels == 3
+    if checkpoint and Path(checkpoint).exists():  # an interrupted run goes on as it began
         began = read_checkpoint(Path(checkpoint)).run.get("recipe", {})
-        fine_tunes = began.get("fine_tunes", False)
+        fine_tunes, is_colour = began.get("fine_tunes", False), "photo" in began.get("arch", "")
+    if fine_tunes and method.tuning:
+        recipe = method.tuning(eps, sum(len(weight.shape) > 1 for weight in weights))
     else:
-        fine_tunes = is_trained(model.weights)
-    depth = sum(len(weight.shape) > 1 for weight in model.weights)
-    return method.tuning(eps, depth) if fine_tunes and method.tuning else method.recipe(eps)
+        recipe = method.colour(eps) if is_colour and method.colour else method.recipe(eps)
+    return method.high(recipe) if effort == "high" else recipe
 
 
 def _check_fit(classifier: Classifier, feed: Feed) -> None:

@@ -8,10 +8,10 @@ from ..budget import linf_step
 from ..classifier import Classifier
 from ..losses import NO_TARGET, cross_entropy
 from ..speed.imports import keras, tf
-from .recipes import Defense, Recipe
+from .recipes import NEARLY_LINEAR, Defense, Recipe, longer
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
-_SMALL_EPS, _ONE_STEP_EPS = 4.5 / 255, 8.5 / 255
+_SMALL_EPS = 4.5 / 255
 _TUNING_RATE, _SHALLOWEST = 0.03, 8  # shared among the layers, since their changes add up
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
 
@@ -22,14 +22,30 @@ def recipe(eps: float) -> Recipe:
     return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
 
 
+def colour(eps: float) -> Recipe:
+    """Shifts and mirrors make more of few photos. Against a small eps, one step will do."""
+    attack = recipe(eps)
+    if eps <= NEARLY_LINEAR:
+        attack = Recipe("photo", 12, 5e-3, attack_steps=1, noise=1, ramp=0.3, warm_up=0.1)
+    return replace(attack, arch="photo", shift=1 / 16, muon=True, validation_images=500)
+
+
+def high(recipe: Recipe) -> Recipe:
+    if recipe.fine_tunes:
+        return longer(recipe)
+    if recipe.arch == "photo":
+        return replace(recipe, arch="wide-photo", epochs=24)
+    return replace(recipe, arch="wide", epochs=20)
+
+
 def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
     attack = replace(recipe(eps), ramp=0.2)
     if eps <= _SMALL_EPS:
-        attack = Recipe("simple", 16, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
+        attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
         attack = replace(attack, overshoot=0.8, smoothing=0.1)
-    elif eps <= _ONE_STEP_EPS:
+    elif eps <= NEARLY_LINEAR:
         attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
     sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128}
@@ -48,4 +64,4 @@ def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe:
     return x
 
 
-DEFENSE = Defense(recipe, tuning, examples=examples)
+DEFENSE = Defense(recipe, tuning, colour, high, examples=examples)

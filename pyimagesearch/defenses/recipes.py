@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,17 @@ import numpy as np
 from ..attacks import pgd
 from ..classifier import Classifier
 
+EFFORTS = ("normal", "high")
 _FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
 _FEWEST_TUNING_STEPS = 150
-_VALIDATION_STEPS = 20  # of PGD: enough to rank epochs
+NEARLY_LINEAR = 8.5 / 255  # an eps within which few steps of an attack do as well as many
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Training settings. Each defense's own were chosen on validation images."""
 
-    arch: str  # the network that the training script builds for it: "simple" or "large"
+    arch: str  # the network that the training script builds for it: "simple", or one of `NETWORKS`
     epochs: int
     learning_rate: float  # Adam's, at its peak
     batch_size: int = 128
@@ -34,6 +35,7 @@ class Recipe:
     stride: float = 1.0  # the attack's first step, in eps
     smoothing: float = 0.0  # the share of each label that is spread over all classes
     shift: float = 0.0  # of a side. With it, images are moved and mirrored as in `variation.py`.
+    muon: bool = False  # in place of Adam, for hidden kernels
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""
@@ -46,7 +48,13 @@ class Recipe:
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:
-    return ~pgd(classifier, images, labels, eps, steps=_VALIDATION_STEPS).success
+    """A short attack, which is enough to rank epochs."""
+    steps, size = (4, eps / 2) if eps <= NEARLY_LINEAR else (20, eps / 4)
+    return ~pgd(classifier, images, labels, eps, steps=steps, step_size=size).success
+
+
+def longer(recipe: Recipe) -> Recipe:
+    return replace(recipe, epochs=2 * recipe.epochs)
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Defense:
 
     recipe: Callable[[float], Recipe]  # for an eps
     tuning: Callable | None = None  # (eps, number of kernels) -> the recipe for a trained model
+    colour: Callable[[float], Recipe] | None = None  # the one for a new network on colour images
+    high: Callable[[Recipe], Recipe] = longer  # what a high effort makes of any of those
     batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
     examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
     logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits

@@ -15,6 +15,7 @@ from ..speed.precision import in_bfloat16
 from ..zoo.seen import enter_in_ledger
 from . import statistics, tuning
 from .feeding import Feed
+from .muon import Muon
 from .recipes import Defense, Recipe
 from .variation import Mirror, varied
 
@@ -60,7 +61,8 @@ class Trainer(keras.Model):
 
         rise, peak = recipe.warm_up * steps, recipe.learning_rate
         schedule = keras.optimizers.schedules.CosineDecay
-        optimizer = kernels.Adam(schedule(0.0, steps - rise, warmup_target=peak, warmup_steps=rise))
+        kind = Muon if recipe.muon else kernels.Adam
+        optimizer = kind(schedule(0.0, steps - rise, warmup_target=peak, warmup_steps=rise))
         if "float16" in [getattr(x, "compute_dtype", None) for x in leaf_layers(self.network)]:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)  # or small gradients vanish
         loss = partial(_cross_entropy, smoothing=recipe.smoothing)

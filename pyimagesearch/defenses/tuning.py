@@ -5,6 +5,8 @@ as they do in use, so that augmentation cannot blur an adversary. Images are var
 attack instead.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..speed.imports import keras
@@ -12,7 +14,7 @@ from ..speed.imports import keras
 _USUAL_KERNEL = 0.05  # the spread of the weights in a kernel that gets the plain learning rate
 
 
-def is_trained(weights: list[keras.Variable]) -> bool:
+def is_trained(weights: Sequence[keras.Variable]) -> bool:
     """New biases and BatchNorm means are all alike."""
     return any(w.name in ("bias", "moving_mean") and _has_moved(w.numpy()) for w in weights)
 

@@ -22,6 +22,7 @@ PIPELINE_DEFAULTS = {  # the flags that say how a model is fed
 DEFAULTS: dict[str, Any] = {
     "defense": ["finetune", "pgd"],
     "eps": 0.1,
+    "effort": "normal",
     "epochs": None,
     "learning_rate": None,
     "limit": None,
@@ -43,7 +44,7 @@ _KINDS: dict[str, Any] = {  # of those whose default is None, unless they are wh
 def read_settings(folder: Path) -> dict[str, Any]:
     path = folder / RUN_SETTINGS
     try:
-        settings = dict(json.loads(path.read_bytes()))
+        settings = {"effort": "normal"} | dict(json.loads(path.read_bytes()))
         version = int(settings.pop("format"))
         if version == 1:
             settings |= {"learning_rate": None, "limit": None, "model": None} | PIPELINE_DEFAULTS

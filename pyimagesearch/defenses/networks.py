@@ -1,0 +1,57 @@
+"""The networks that the training script builds where the tutorial's is too small."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from ..speed.imports import keras
+
+Convolutions = list[tuple[int, int, int]]  # filters, size, stride
+_LAST_MAP, _FEWEST_FILTERS = 6, 16  # a photo is halved until its side is no more than that
+
+
+@dataclass(frozen=True)
+class Network:
+    """Convolutions, then a dense layer of so many `units`.
+
+    BatchNorm comes before each ReLU, which keeps units alive while their intervals are wide.
+    """
+
+    name: str
+    convolutions: Callable[[int], Convolutions]  # for an image's longer side
+    units: int = 256
+
+    def build(self, width: int, height: int, depth: int, classes: int) -> keras.Sequential:
+        """Like `SimpleCNN.build`."""
+        layers = keras.layers
+        stack = [keras.Input((height, width, depth))]
+        for filters, size, stride in self.convolutions(max(width, height)):
+            stack += [
+                layers.Conv2D(filters, size, strides=stride, padding="same", use_bias=False),
+                layers.BatchNormalization(),
+                layers.ReLU(),
+            ]
+        stack += [
+            layers.Flatten(),
+            layers.Dense(self.units, use_bias=False),
+            layers.BatchNormalization(),
+            layers.ReLU(),
+            layers.Dense(classes, activation="softmax"),
+        ]
+        return keras.Sequential(stack, name=self.name)
+
+
+def _pyramid(filters: int, on_top: int, side: int) -> Convolutions:
+    """Each step halves the map and doubles the filters, up to `filters`. More go `on_top`."""
+    steps = max(math.ceil(math.log2(side / _LAST_MAP)), 1)
+    widths = (max(filters >> left, _FEWEST_FILTERS) for left in reversed(range(steps)))
+    return [(width, 4, 2) for width in widths] + [(filters, 3, 1)] * on_top
+
+
+NETWORKS = {
+    "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
+    "wide": Network("wide_cnn", lambda _: [(32, 3, 1), (64, 4, 2), (128, 4, 2)], 512),
+    "photo": Network("photo_cnn", partial(_pyramid, 128, 1)),
+    "wide-photo": Network("wide_photo_cnn", partial(_pyramid, 256, 2)),
+}
