@@ -10,9 +10,9 @@ from pathlib import Path
 from pyimagesearch.adversary import Settings, clip_eps, generate_targeted_adversaries, print_step
 from pyimagesearch.cli import Arguments, command, flags, info, photos
 from pyimagesearch.cli.folders import PhotoList, plan_outputs
-from pyimagesearch.cli.resuming import earlier_results
+from pyimagesearch.cli.resuming import keep_earlier_results
 from pyimagesearch.images import OUTPUT_SUFFIXES, preprocess_image, read_mask
-from pyimagesearch.photo import Adversary, attack_each, checked_models
+from pyimagesearch.photo import attack_each, checked_models
 from pyimagesearch.photo.views import canvas_for
 
 # The tutorial has these in its script. `attack_each` runs the attack, which is in adversary.py.
@@ -30,8 +30,8 @@ def parse(arguments: Arguments) -> Namespace:
     add("--eps", type=flags.fraction, help="the largest change, as a share of the range (2/255)")
     add("--steps", type=flags.whole_number(0), help="give up after this many (500)")
     add("--confidence", type=float, metavar="P", help="stop once the model is this sure (0.99)")
-    add("--learning-rate", type=float, metavar="R", help="Adam's first step, in levels (2.2)")
-    add("--smallest", action="store_true", help="find the fewest levels, up to any --eps")
+    add("--learning-rate", type=float, metavar="R", help="Adam's first step, in 255ths (2.2)")
+    add("--smallest", action="store_true", help="find the least eps, up to any --eps")
     add("--keep-size", action="store_true", help="keep the photo's size, and survive resizing")
     add("--sturdy", action="store_true", help="survive crops, scaling and JPEG (with eps 8/255)")
     add("--transfer", action="store_true", help="aim at other models too (with eps 16/255)")
@@ -76,21 +76,12 @@ def main(arguments: Arguments) -> int:
     names = photos.names_of(*models.values())
     classes = photos.find_classes(names, *typed)  # the one to leave, and the one to reach
 
-    brief, drawn = args.quiet or inputs.many, list[Adversary]()
-
-    def report(path: Path, result: Adversary) -> None:
-        info("running inference on the adversarial example...", brief)
-        start, label = f"{path}: " * inputs.many, names[result.label]
-        info(f"{start}label: {label} confidence: {result.confidence:.2%}")
-        photos.print_details(result, names, args, start)
-        if (args.figure or args.show) and len(drawn) < photos.FIGURE_ROWS:
-            drawn.append(result)
+    report = photos.Report(args, inputs, outputs, names)
+    brief = args.quiet or inputs.many
 
     with inputs:  # saves the JSON, even after Ctrl-C
         if args.resume:
-            for path, result in earlier_results(inputs, outputs, models, classes, settings):
-                inputs.records[path] = photos.as_json(result, outputs[path], names)
-                report(path, result)
+            keep_earlier_results(report, models, classes, settings)
 
         info("generating perturbation...", args.quiet)
         canvases = inputs.read(canvas_for, [*models.values()], settings)  # resized, when needed
@@ -100,17 +91,12 @@ def main(arguments: Arguments) -> int:
             for path, result in inputs.paired(results, bar=not args.quiet):
                 with inputs.going_on(path):  # an error here does not end a folder
                     info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
-                    inputs.records[path] = photos.as_json(result, outputs[path], names)
+                    report.record(path, result)
                     if result.success:
                         result.save(outputs[path])
-                    report(path, result)
-
-    inputs.print_counts()
-    if args.transfer and inputs.saved:
-        photos.print_how_to_check(args.output)
-    if drawn:
-        photos.draw(drawn, names, args.figure, args.show)
-    return inputs.status()
+                    info("running inference on the adversarial example...", brief)
+                    report.print(path, result)
+    return report.finish()
 
 
 if __name__ == "__main__":

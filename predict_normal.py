@@ -35,6 +35,12 @@ def predict(model: Classifier, photo: Photo, count: int) -> list[dict]:
     return [photos.describe_class(index, scores[index], names) for index in best]
 
 
+def print_top(top: list[dict]) -> None:
+    info(f"{top[0]['label']} => {top[0]['index']}")
+    for rank, entry in enumerate(top, start=1):
+        info(f"{rank}. {entry['label']}: {entry['confidence']:.2%}")
+
+
 @command
 def main(arguments: Arguments) -> int:
     args = parse(arguments)
@@ -48,16 +54,14 @@ def main(arguments: Arguments) -> int:
 
     info("making predictions...", args.quiet)
     with inputs:  # saves the JSON, even after Ctrl-C
-        for path, photo in inputs.paired(inputs.read(lambda photo: photo)):
+        for path, photo in inputs:
             with inputs.going_on(path):  # an error here does not end a folder
                 tops = {name: predict(model, photo, args.top) for name, model in models.items()}
                 inputs.records[path] = {"predictions": next(iter(tops.values())), "models": tops}
                 info(f"{path}:", quiet=not inputs.many)
                 for name, top in tops.items():
                     info(f"{name}:", quiet=len(models) == 1)
-                    info(f"{top[0]['label']} => {top[0]['index']}")
-                    for rank, entry in enumerate(top, start=1):
-                        info(f"{rank}. {entry['label']}: {entry['confidence']:.2%}")
+                    print_top(top)
     return inputs.status()
 
 

@@ -21,10 +21,6 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
 
 
-# Our package turns oneDNN on where TensorFlow would not. A baseline must not inherit that.
-_AS_IN_A_SHELL = {name: v for name, v in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
-
-
 def command(*arguments: object, repeats: int = 1) -> Cost:
     """The median cost of `python *arguments`, start to exit. Its output goes to a log file."""
     costs = []
@@ -33,7 +29,7 @@ def command(*arguments: object, repeats: int = 1) -> Cost:
         with (WORK / "commands.log").open("a") as log:
             start = time.perf_counter()
             line = [sys.executable, *map(str, arguments)]
-            child = subprocess.Popen(line, cwd=ROOT, env=_AS_IN_A_SHELL, stdout=log, stderr=log)
+            child = subprocess.Popen(line, cwd=ROOT, stdout=log, stderr=log)
             _, status, usage = os.wait4(child.pid, 0)
         if os.waitstatus_to_exitcode(status) not in (0, 1):
             raise SystemExit(f"{' '.join(line)} failed; see {log.name}")

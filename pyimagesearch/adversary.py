@@ -1,13 +1,13 @@
 """The attack tutorial: Adam changes a photo until the model is sure of the class that you chose."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .attacks.stopping import Best, Stop
+from .attacks.views import Views
 from .budget import whole_levels
 from .classifier import Classifier
 from .errors import InputError, check_rate
@@ -20,8 +20,6 @@ from .zoo import like_resnet50
 EPS = 2 / 255
 CONFIDENCE = 0.99
 FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
-
-type Rendered = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
 def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
@@ -49,6 +47,23 @@ def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: 
             totalLoss -= tf.math.log_sigmoid(logOdds)
     gradient = tape.gradient(totalLoss, adversary)
     return totalLoss, gradient, margin(logits, classIdx, target), logOdds
+
+
+def _decay(step: int, steps: int) -> float:
+    """From 1: most of the rate is gone within ten steps, and a fifth lasts for hard images."""
+    return (0.9 / (1 + step / 3) + 0.2 / (1 + step / 150)) / 1.1
+
+
+@dataclass(frozen=True)
+class Search:
+    """How the loop moves. These values suit views that are the same at every step."""
+
+    loss_and_gradient: Callable[..., Any] = loss_and_gradient
+    first_step: float = 1.1  # the learning rate, as a multiple of the budget: one step can spend it
+    decay: Callable[[int, int], float] = _decay
+    beta_1: float = 0.3  # short memories suit an attack that is over in a dozen steps
+    beta_2: float = 0.5
+    stop: type[Stop] = Best
 
 
 def print_step(step: int, loss: dict[int, float], last: bool) -> None:
@@ -86,11 +101,10 @@ def generate_targeted_adversaries(
     search: how to step and when to stop, for views that are drawn at random.
     on_step: gets each step's number, the loss of each unfinished image, and whether it is the last.
     """
-    listed = model if isinstance(model, Sequence) else [model]
-    models = [each if isinstance(each, Classifier) else like_resnet50(each) for each in listed]
+    _check(confidence, steps, learning_rate)
     if np.ndim(baseImage) != 4 or np.shape(baseImage) != delta.shape:
         raise InputError("baseImage and delta must both be (n, height, width, channels)")
-    goals = _goals(models, classIdx, target, len(baseImage))
+    goals = [*_goals(model, classIdx, target, len(baseImage))]
     views, search, levels = views or Views(baseImage), search or Search(), whole_levels(eps)
     rate, step = learning_rate or search.first_step * levels, 0
     optimizer = keras.optimizers.Adam(
@@ -104,8 +118,14 @@ def generate_targeted_adversaries(
     rows = np.arange(len(baseImage))  # the images that are not done yet
 
     for step in range(steps + 1):
-        # `loss_and_gradient`, for baseImage + delta as a file would hold it
-        totalLoss, gradient, lead, logOdds = _measure(search, goals, views, delta.numpy(), rows)
+        gradient, figures = np.zeros(delta.shape, np.float32), []
+        for classifier, *classes in goals:  # usually there is one model, and one view of an image
+            adversary, pull_back = views.render(classifier, delta.numpy(), rows)  # image + delta
+            goal = (each[rows].repeat(len(adversary) // len(rows)) for each in classes)
+            totalLoss, slope, lead, logOdds = search.loss_and_gradient(classifier, adversary, *goal)
+            gradient += pull_back(slope)
+            figures.append(np.reshape([totalLoss, lead, logOdds], (3, len(rows), -1)))
+        totalLoss, lead, logOdds = np.concatenate(figures, axis=2)  # each is (rows, views)
 
         done = best.update(delta.numpy(), rows, lead, logOdds)
         last = all(done) or step == steps
@@ -121,67 +141,24 @@ def generate_targeted_adversaries(
     return delta
 
 
-def _goals(models: list[Classifier], classIdx: Any, target: Any, images: int) -> list[tuple]:
+def _check(confidence: float | None, steps: int | None, learning_rate: float | None) -> None:
+    check_rate(learning_rate)
+    if not 0 <= (confidence or 0) <= 1:
+        raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {confidence:g}")
+    if (steps or 0) < 0:
+        raise InputError(f"steps must be 0 or more, not {steps}")
+
+
+def _goals(model: Any, classIdx: Any, target: Any, images: int) -> Iterator[tuple]:
     """Each model, with its class to leave and its class to reach for each image."""
+    models = model if isinstance(model, Sequence) else [model]
     has_rows = np.shape(classIdx) == (len(models), images)
-    goals, target = [], per_image_classes(target, images)
-    for number, model in enumerate(models):
+    target = per_image_classes(target, images)
+    for number, each in enumerate(models):
+        classifier = each if isinstance(each, Classifier) else like_resnet50(each)
         source = per_image_classes(classIdx[number] if has_rows else classIdx, images)
-        check_classes(model.classes, source, target)
-        goals.append((model, source, target))
-    return goals
-
-
-def _measure(search: Search, goals: list, views: Views, delta: Any, rows: np.ndarray) -> tuple:
-    """On every view with every model. The gradient is their sum, and the rest is (rows, views)."""
-    gradient, figures = np.zeros_like(delta), []
-    for model, *classes in goals:
-        adversary, pull_back = views.render(model, delta, rows)
-        classIdx, target = (x[rows].repeat(len(adversary) // len(rows)) for x in classes)
-        totalLoss, slope, lead, logOdds = search.measure(model, adversary, classIdx, target)
-        gradient += pull_back(slope)
-        figures.append(np.reshape([totalLoss, lead, logOdds], (3, len(rows), -1)))
-    totalLoss, lead, logOdds = np.concatenate(figures, axis=2)
-    return totalLoss, gradient, lead, logOdds
-
-
-class Views:
-    """The default view: the rounded pixels. The command passes those of `photo/views.py`."""
-
-    def __init__(self, baseImage: Any) -> None:
-        self.base = np.asarray(baseImage, np.float32)
-
-    def render(self, model: Classifier, delta: np.ndarray, rows: np.ndarray) -> Rendered:
-        """What `model` is shown of these rows, in 0-255, with as many views of each. With them
-        comes the way from their gradient to one for `delta`, as if rounding changed nothing."""
-        return np.rint(self.base[rows] + delta[rows]).clip(0, 255), partial(self.spread, rows)
-
-    def spread(self, rows: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        """The gradient of some rows as one for the whole batch."""
-        whole = np.zeros_like(self.base)
-        whole[rows] = np.where(np.isnan(gradient), 0, gradient)
-        return whole
-
-    def rounded(self, delta: np.ndarray) -> np.ndarray:
-        """What is left of `delta` in the file."""
-        return np.rint(self.base + delta).clip(0, 255) - self.base
-
-
-def _decay(step: int, steps: int) -> float:
-    """From 1: most of the rate is gone within ten steps, and a fifth lasts for hard images."""
-    return (0.9 / (1 + step / 3) + 0.2 / (1 + step / 150)) / 1.1
-
-
-@dataclass(frozen=True)
-class Search:
-    """How the loop moves. These values suit views that are the same at every step."""
-
-    measure: Callable[..., Any] = loss_and_gradient
-    first_step: float = 1.1  # the learning rate, as a multiple of the budget: one step can spend it
-    decay: Callable[[int, int], float] = _decay
-    beta_1: float = 0.3  # short memories suit an attack that is over in a dozen steps
-    beta_2: float = 0.5
-    stop: type[Stop] = Best
+        check_classes(classifier.classes, source, target)
+        yield classifier, source, target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,11 +180,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         whole_levels(self.eps or 0)
-        check_rate(self.learning_rate)
-        if not 0 <= (self.confidence or 0) <= 1:
-            raise InputError(f"confidence runs from 0 to 1, such as 0.99, not {self.confidence:g}")
-        if (self.steps or 0) < 0:
-            raise InputError(f"steps must be 0 or more, not {self.steps}")
+        _check(self.confidence, self.steps, self.learning_rate)
         if self.jpeg_quality not in (None, *range(1, 101)):
             raise InputError(f"JPEG quality runs from 1 to 100, not {self.jpeg_quality}")
         if self.smallest and self.transfer:

@@ -24,6 +24,7 @@ from .robustness.cascade import ATTACKS
 from .robustness.data import as_model_sees, data_for
 from .robustness.provenance import describe_file
 from .robustness.report import Report
+from .speed.processor import prefer_onednn
 from .zoo import load_source
 from .zoo.loaders import named_file
 
@@ -69,6 +70,8 @@ def parse(arguments: Arguments) -> Namespace:
 @command
 def main(arguments: Arguments) -> int:
     args = parse(arguments)
+    if args.model.endswith(".keras") and not args.source_model:  # others may take single images
+        prefer_onednn()
     classifier = models.load(args, models.known_names(args))
     source = None
     if args.source_model:

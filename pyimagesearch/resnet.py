@@ -7,12 +7,14 @@ import numpy as np
 from keras import layers
 
 from .files import PathLike
+from .images.pipeline import PRESETS
 from .zoo.hub import read_weights
 
 # In BGR order and 8-bit levels: what `preprocess_input` subtracts, and what the weights expect.
-_KERAS_MEAN = np.array([103.939, 116.779, 123.68])
+_KERAS_MEAN = np.array(PRESETS["caffe"][0])
 _MEAN, _STD = 255 * np.array([0.406, 0.456, 0.485]), 255 * np.array([0.225, 0.224, 0.229])
 _NORM = ("weight", "bias", "running_mean", "running_var")  # PyTorch's names for BatchNorm's parts
+_EPSILON = 1e-5
 
 
 def ResNet50(weights: PathLike = "imagenet", **options: Any) -> keras.Model:
@@ -40,30 +42,10 @@ def _resnet(
     tensors = read_weights(name, None if weights == "imagenet" else weights)
     tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR
 
-    def convolve(
-        x: keras.KerasTensor, conv: str, norm: str, stride: int = 1, relu: bool = True
-    ) -> keras.KerasTensor:
+    def convolve(x: Any, conv: str, norm: str, stride: int = 1, relu: bool = True) -> Any:
         kernel = tensors.pop(f"{conv}.weight").transpose(2, 3, 1, 0)  # (h, w, in, out)
-        gamma, beta, mean, variance = (tensors[f"{norm}.{part}"] for part in _NORM)
-        scale = gamma / np.sqrt(variance + 1e-5)
-        if stride > 1 and len(kernel) > 1:  # "same" would pad on one side only
-            x = layers.ZeroPadding2D(len(kernel) // 2)(x)
-        layer = layers.Conv2D(
-            len(scale),
-            len(kernel),
-            strides=stride,
-            padding="same" if stride == 1 else "valid",
-            activation="relu" if relu and fold else None,
-            use_bias=fold,
-            kernel_initializer="zeros",  # quick, and about to be replaced
-        )
-        x = layer(x)
-        layer.set_weights([kernel * scale, beta - scale * mean] if fold else [kernel])
-        if fold:
-            return x
-        x = (norm_layer := layers.BatchNormalization(epsilon=1e-5))(x)
-        norm_layer.set_weights([gamma, beta, mean, variance])
-        return layers.ReLU()(x) if relu else x
+        statistics = [tensors[f"{norm}.{part}"] for part in _NORM]
+        return (_folded if fold else _with_batch_norm)(x, kernel, statistics, stride, relu)
 
     image = keras.Input(input_shape)
     x = layers.Rescaling((1 / _STD).tolist(), ((_KERAS_MEAN - _MEAN) / _STD).tolist())(image)
@@ -88,3 +70,35 @@ def _resnet(
     probabilities = head(layers.GlobalAveragePooling2D()(x))
     head.set_weights([tensors["fc.weight"].T, tensors["fc.bias"]])
     return keras.Model(image, probabilities, name=name)
+
+
+def _with_batch_norm(x: Any, kernel: np.ndarray, norm: list, stride: int, relu: bool) -> Any:
+    batch_norm = layers.BatchNormalization(epsilon=_EPSILON)
+    x = batch_norm(_convolution(x, [kernel], stride))
+    batch_norm.set_weights(norm)
+    return layers.ReLU()(x) if relu else x
+
+
+def _folded(x: Any, kernel: np.ndarray, norm: list, stride: int, relu: bool) -> Any:
+    """In use, BatchNorm only scales and shifts, which the convolution can do itself."""
+    gamma, beta, mean, variance = norm
+    scale = gamma / np.sqrt(variance + _EPSILON)
+    return _convolution(x, [kernel * scale, beta - scale * mean], stride, "relu" if relu else None)
+
+
+def _convolution(x: Any, weights: list, stride: int, activation: str | None = None) -> Any:
+    size, *_, filters = weights[0].shape
+    if stride > 1 and size > 1:  # "same" would pad on one side only
+        x = layers.ZeroPadding2D(size // 2)(x)
+    layer = layers.Conv2D(
+        filters,
+        size,
+        strides=stride,
+        padding="same" if stride == 1 else "valid",
+        activation=activation,
+        use_bias=len(weights) > 1,
+        kernel_initializer="zeros",  # quick, and about to be replaced
+    )
+    x = layer(x)
+    layer.set_weights(weights)
+    return x

@@ -1,9 +1,6 @@
 import os
 import tempfile
 
-import pyimagesearch.speed.imports  # noqa: F401  (before TensorFlow, as in the commands)
-
-# isort: split
 import keras
 import numpy as np
 import pytest

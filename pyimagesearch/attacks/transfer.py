@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..adversary import Rendered, Search, Settings, Views, generate_targeted_adversaries
+from ..adversary import Search, Settings, generate_targeted_adversaries
 from ..budget import Budget, unit, usable
 from ..classifier import Classifier
 from ..losses import NO_TARGET, cross_entropy, margin, per_image_classes
@@ -20,6 +20,7 @@ from ..speed.traces import compiled
 from .goals import measure_margin
 from .loop import Found
 from .stopping import Stop
+from .views import Rendered, Views
 
 _ZOOMS = (0.6, 1.9)
 _STRETCH = 0.2  # of one side, as a logarithm
@@ -30,7 +31,7 @@ _FULL_SIDE = 128  # pixels. A smaller image has less to spare, and is distorted 
 
 @compiled
 def push(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
-    """Like `loss_and_gradient`, but the loss never levels off and every view counts the same."""
+    """Like `loss_and_gradient`, but the loss never flattens and every view counts the same."""
     with tf.GradientTape() as tape:
         tape.watch(adversary)
         logits = model.forward(adversary / 255, smooth=True)
@@ -41,7 +42,7 @@ def push(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple
 
 
 SEARCH = Search(
-    measure=push,
+    loss_and_gradient=push,
     first_step=1.2,
     decay=lambda step, steps: 1 - step / (steps + 1),
     beta_1=0.7,

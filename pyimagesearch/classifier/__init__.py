@@ -1,4 +1,4 @@
-"""The one view of a model: float32 RGB images in 0-1 go in, logits come out."""
+"""The one interface to a model: float32 RGB images in 0-1 go in, logits come out."""
 
 import copy
 from collections.abc import Callable, Sequence

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from .. import files
 from ..errors import InputError
-from ..images import OUTPUT_SUFFIXES, image_files, read_photo
+from ..images import OUTPUT_SUFFIXES, Photo, image_files, read_photo
 from . import complain, flags, info
 
 
@@ -53,6 +53,10 @@ class PhotoList:
                     self.waiting.append(path)
                 if path not in self.records:
                     yield prepared
+
+    def __iter__(self) -> Iterator[tuple[Path, Photo]]:
+        """Each photo that can be read, with its path."""
+        return self.paired(self.read(lambda photo: photo))
 
     def paired[T](self, results: Iterable[T], bar: bool = False) -> Iterator[tuple[Path, T]]:
         """Each result for those photos, with its path."""

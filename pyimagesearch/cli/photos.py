@@ -6,7 +6,8 @@ import sys
 import tempfile
 import webbrowser
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..zoo.hub import is_imagenet
 from ..zoo.runs import PIPELINE_DEFAULTS
 from . import complain, info, models
 from .class_names import find_class, names_for
+from .folders import PhotoList
 
 FIGURE_ROWS = 6
 
@@ -75,6 +77,36 @@ def find_classes(names: Sequence[str], *typed: str | None) -> tuple[int | None, 
 def describe_class(index: int, confidence: float, names: Sequence[str]) -> dict:
     check_finite(confidence)
     return {"index": index, "label": names[index], "confidence": float(confidence)}
+
+
+@dataclass
+class Report:
+    """What the attack script says of its results: lines, JSON and a figure."""
+
+    args: Namespace
+    inputs: PhotoList
+    outputs: Mapping[Path, Path]
+    names: Sequence[str]
+    drawn: list[Adversary] = field(default_factory=list)
+
+    def record(self, path: Path, result: Adversary) -> None:
+        self.inputs.records[path] = as_json(result, self.outputs[path], self.names)
+
+    def print(self, path: Path, result: Adversary) -> None:
+        start = f"{path}: " * self.inputs.many
+        info(f"{start}label: {self.names[result.label]} confidence: {result.confidence:.2%}")
+        print_details(result, self.names, self.args, start)
+        if (self.args.figure or self.args.show) and len(self.drawn) < FIGURE_ROWS:
+            self.drawn.append(result)
+
+    def finish(self) -> int:
+        """Returns the exit status."""
+        self.inputs.print_counts()
+        if self.args.transfer and self.inputs.saved:
+            print_how_to_check(self.args.output)
+        if self.drawn:
+            draw(self.drawn, self.names, self.args.figure, self.args.show)
+        return self.inputs.status()
 
 
 def as_json(result: Adversary, output: Path, names: Sequence[str]) -> dict:

@@ -1,7 +1,7 @@
 """`--resume` in the attack script: files that are there already are judged again, and kept."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,17 +15,17 @@ from ..images import JPEG_QUALITY, JPEG_SUFFIXES, read_photo
 from ..photo.results import Adversary, goals_for, judge
 from ..photo.views import Canvas, View, canvas_for
 from . import info
-from .folders import PhotoList
+from .photos import Report
 
 
-def earlier_results(
-    inputs: PhotoList,
-    outputs: Mapping[Path, Path],
+def keep_earlier_results(
+    report: Report,
     models: Mapping[str, Classifier],
     classes: tuple[int | None, ...],
     settings: Settings,
-) -> Iterator[tuple[Path, Adversary]]:
+) -> None:
     """A file that is no result of these settings is that photo's error, and is left alone."""
+    inputs, outputs = report.inputs, report.outputs
     inputs.earlier = _read_records(inputs.json)
     for path, output in outputs.items():
         if not output.exists(follow_symlinks=False):
@@ -49,7 +49,9 @@ def earlier_results(
                 raise _not_ours(output, "does not reach this goal")
         if path not in inputs.records:
             info(f"keeping {output}; to attack {path} again, move it")
-            yield path, replace(result, losses=record.get("losses", []))
+            result = replace(result, losses=record.get("losses", []))
+            report.record(path, result)
+            report.print(path, result)
 
 
 def _is_in_budget(result: Adversary, canvas: Canvas) -> bool:

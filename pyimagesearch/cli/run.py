@@ -16,11 +16,12 @@ from ..classifier import Classifier
 from ..datasets import Dataset, copies_note, load_data
 from ..datasets.splits import Split, data_digest
 from ..defenses import DEFENSES, defend, recipe_for
-from ..defenses.checkpoints import History
+from ..defenses.checkpoints import History, read_checkpoint
 from ..defenses.networks import NETWORKS
 from ..errors import InputError, TrainingFailed
 from ..robustness.data import as_model_sees, data_for
 from ..speed.imports import keras
+from ..speed.processor import prefer_onednn
 from ..zoo import runs
 from ..zoo.files import check_keras_defaults, holds_weights_of, save_model
 from ..zoo.seen import Seen, remember, seen_by
@@ -29,6 +30,7 @@ from .run_folder import checkpoint_path
 
 MAX_SIDE = 256  # the networks' dense layers grow with the pixels: here, to 34 or 67 million weights
 _MAX_CLASSES = 10_000
+_FILLS_EVERY_KERNEL = 16  # pixels a side, from which no map of a new network is smaller than that
 _ADVERSARIES, _ADVERSARY_VALUES = 10_000, 100_000_000  # the tutorial's number, if it fits 400 MB
 
 
@@ -51,6 +53,8 @@ class Run:
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
         self._describe_data()
         self._check_data(whole.train or whole.test)
+        if args.model or min(self.train.shape[:2]) >= _FILLS_EVERY_KERNEL:
+            prefer_onednn()  # for our own networks: the user's has loaded TensorFlow already
 
     def info(self, message: str) -> None:
         info(message, self.args.quiet)
@@ -106,7 +110,7 @@ class Run:
         """Whether there is a model to keep. It never sees the test images."""
         from .estimate import Estimate
 
-        args = self.args
+        args, checkpoint = self.args, checkpoint_path(self.args.output_dir, name)
         self.info(f"training with the {name} defense at eps {describe(args.eps)}...")
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # see the table
@@ -118,13 +122,14 @@ class Run:
                     effort=args.effort,
                     learning_rate=args.learning_rate,
                     callbacks=[] if args.quiet else [Estimate()],
-                    checkpoint=checkpoint_path(args.output_dir, name),
+                    checkpoint=checkpoint,
                     seed=args.seed,
                     verbose=self.verbose,
                     **options,
                 )
         except TrainingFailed as error:
             self.unfit[name] = f"{str(error).partition(', so ')[0]}, and was not saved"
+            self.histories[name] = read_checkpoint(checkpoint).history
             return False
         if history.collapsed and (best := history.best_epoch):
             info(f"note: {name} collapsed in epoch {history.collapsed[0]}; epoch {best} is kept")

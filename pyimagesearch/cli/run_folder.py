@@ -64,6 +64,8 @@ def with_stored_settings(args: Namespace) -> Namespace:
 def _check_settings(args: Namespace, given: dict) -> None:
     Budget(args.eps)
     check_rate(args.learning_rate)
+    if args.effort == "high" and args.defense == ["finetune"]:
+        raise InputError("finetune keeps to the tutorial's effort; give --epochs, or --defense pgd")
     if not args.model:
         for name in given.keys() & PIPELINE_DEFAULTS:
             raise InputError(f"{flag(name)} is for your own model; add --model, or leave it out")

@@ -45,6 +45,7 @@ def attack_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]
     run.info("attacking each model afresh...")
     scores = {}
     for name, model in run.models.items():
+        run.info(f"  {name}...")
         row = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
         scores[name], run.standing[name] = row
         if name != "original" and (reason := objection(model, run.data.test)):

@@ -32,12 +32,12 @@ class Muon(Adam):
         momentum = self._momentums[index] + (1 - self.beta_1) * (gradient - self._momentums[index])
         self.assign(self._momentums[index], momentum)
         ahead = momentum + (1 - self.beta_1) * (gradient - momentum)  # Nesterov's
-        step = _AS_ADAM * max(sides) ** 0.5 * levelled(tf.reshape(ahead, sides))
+        step = _AS_ADAM * max(sides) ** 0.5 * orthogonalised(tf.reshape(ahead, sides))
         step = tf.reshape(step, variable.shape) + _DECAY * variable
         self.assign_sub(variable, tf.cast(learning_rate, variable.dtype) * step)
 
 
-def levelled(matrix: tf.Tensor) -> tf.Tensor:
+def orthogonalised(matrix: tf.Tensor) -> tf.Tensor:
     """With the same singular vectors, and singular values brought near 1 (Newton and Schulz)."""
     is_tall = matrix.shape[0] >= matrix.shape[1]
     gram = tf.matmul(matrix, matrix, transpose_a=is_tall, transpose_b=not is_tall)

@@ -19,14 +19,14 @@ class Network:
     """
 
     name: str
-    convolutions: Callable[[int], Convolutions]  # for an image's longer side
+    convolutions: Callable[[int], Convolutions]  # for an image's shorter side
     units: int = 256
 
     def build(self, width: int, height: int, depth: int, classes: int) -> keras.Sequential:
         """Like `SimpleCNN.build`."""
         layers = keras.layers
         stack = [keras.Input((height, width, depth))]
-        for filters, size, stride in self.convolutions(max(width, height)):
+        for filters, size, stride in self.convolutions(min(width, height)):
             stack += [
                 layers.Conv2D(filters, size, strides=stride, padding="same", use_bias=False),
                 layers.BatchNormalization(),

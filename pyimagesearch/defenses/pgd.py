@@ -18,8 +18,8 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 
 def recipe(eps: float) -> Recipe:
     if eps <= _WIDE_EPS:
-        return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3)
-    return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6)
+        return Recipe("simple", 12, 5e-3, overshoot=1.3, ramp=0.15, attack_steps=3, muon=True)
+    return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6, muon=True)
 
 
 def colour(eps: float) -> Recipe:
@@ -41,14 +41,14 @@ def high(recipe: Recipe) -> Recipe:
 def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
-    attack = replace(recipe(eps), ramp=0.2)
+    attack = replace(recipe(eps), ramp=0.2, muon=False)
     if eps <= _SMALL_EPS:
         attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
         attack = replace(attack, overshoot=0.8, smoothing=0.1)
     elif eps <= NEARLY_LINEAR:
         attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
-    sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128}
+    sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128, "fewest_steps": 150}
     return replace(attack, learning_rate=rate, shift=1 / 8, fine_tunes=True, **sizes)
 
 

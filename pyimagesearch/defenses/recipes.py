@@ -11,8 +11,7 @@ from ..attacks import pgd
 from ..classifier import Classifier
 
 EFFORTS = ("normal", "high")
-_FEWEST_STEPS, _MOST_EPOCHS = 800, 200  # for a small data set, so that the schedules have room
-_FEWEST_TUNING_STEPS = 150
+_MOST_EPOCHS = 200
 NEARLY_LINEAR = 8.5 / 255  # an eps within which few steps of an attack do as well as many
 
 
@@ -35,16 +34,16 @@ class Recipe:
     stride: float = 1.0  # the attack's first step, in eps
     smoothing: float = 0.0  # the share of each label that is spread over all classes
     shift: float = 0.0  # of a side. With it, images are moved and mirrored as in `variation.py`.
+    fewest_steps: int = 800  # a small data set gets more epochs, so that the schedules have room
     muon: bool = False  # in place of Adam, for hidden kernels
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""
-        are_few = self.fine_tunes and self.epochs * images < _FEWEST_TUNING_STEPS * self.batch_size
+        are_few = self.fine_tunes and self.epochs * images < self.fewest_steps * self.batch_size
         return -(-self.batch_size // 2) if are_few else self.batch_size
 
     def epochs_for(self, steps_per_epoch: int) -> int:
-        steps = _FEWEST_TUNING_STEPS if self.fine_tunes else _FEWEST_STEPS
-        return max(self.epochs, min(math.ceil(steps / steps_per_epoch), _MOST_EPOCHS))
+        return max(self.epochs, min(math.ceil(self.fewest_steps / steps_per_epoch), _MOST_EPOCHS))
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:
@@ -54,7 +53,7 @@ def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -
 
 
 def longer(recipe: Recipe) -> Recipe:
-    return replace(recipe, epochs=2 * recipe.epochs)
+    return replace(recipe, epochs=2 * recipe.epochs, fewest_steps=2 * recipe.fewest_steps)
 
 
 @dataclass(frozen=True)

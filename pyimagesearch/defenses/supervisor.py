@@ -14,10 +14,8 @@ from ..errors import InputError, TrainingFailed
 from ..files import PathLike, check_output
 from ..zoo.seen import Seen, enter_in_ledger, remember, seen_by, weights_digest
 from .checkpoints import Checkpoint, History, read_checkpoint
-from .validation import Logs, comparison, figure, has_collapsed, is_worse
+from .validation import Logs, comparison, figure, has_collapsed, is_worse, standard_error
 
-# Within this share of the validation images, or so many of them, more training is better.
-_NOISE_SHARE, _NOISE_IMAGES = 0.005, 10
 _CLEARLY_TRAINED = 0.5  # a kappa that random weights do not reach
 
 
@@ -81,8 +79,10 @@ class Supervisor(keras.callbacks.Callback):
         variables = self._variables()
         shapes = [array.shape for array in stored.arrays[: len(variables)]]
         self._refuse_if(shapes != [variable.shape for variable in variables], "another model")
-        for name, value in stored.run.items():
-            self._refuse_if(value != self.run.get(name), f"a run that differs in its {name}")
+        # Setting by setting, since a recipe may have gained some.
+        then, now = (run | run.get("recipe", {}) | {"recipe": 0} for run in (stored.run, self.run))
+        for name, value in then.items():
+            self._refuse_if(value != now.get(name), f"a run that differs in its {name}")
         self._refuse_if(len(stored.history.epochs) > epochs, "a run of more epochs")
 
         started_from, self.best_weights = self.start, stored.arrays[len(variables) :]
@@ -126,19 +126,19 @@ class Supervisor(keras.callbacks.Callback):
                 raise TrainingFailed(f"the model came out worse ({outcome}), {remedy}")
         elif history.collapsed and not ("loss" in logs and figure(self.before, "guesses")):
             outcome = comparison(logs, self.before) if "loss" in logs else "the loss is not finite"
-            raise TrainingFailed(f"the model collapsed in training ({outcome}), {remedy}")
+            how = ", and only guesses" if figure(logs, "guesses") else ""
+            raise TrainingFailed(f"the model collapsed in training{how} ({outcome}), {remedy}")
 
     def _judge(self, epoch: int) -> None:
         history, logs = self.history, self.history.epochs[-1]
         sound = [log for n, log in enumerate(history.epochs, 1) if n not in history.collapsed]
         peak = max(figure(log, "robust_accuracy") for log in sound)
         may_choose = "val_robust_accuracy" in self.before
-        noise = max(_NOISE_SHARE, _NOISE_IMAGES / max(figure(logs, "images"), 1))
         if has_collapsed(logs, peak, self.before):
             history.collapsed.append(epoch)
             if not may_choose:
                 history.best_epoch, self.best_weights = None, []
-        elif not may_choose or logs["val_robust_accuracy"] >= peak - noise:
+        elif not may_choose or logs["val_robust_accuracy"] >= peak - standard_error(logs):
             history.best_epoch, self.best_weights = epoch, self.network.get_weights()
 
     def _check_format_1(self) -> None:

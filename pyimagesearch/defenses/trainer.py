@@ -55,7 +55,7 @@ class Trainer(keras.Model):
         self.defense, self.recipe, self.steps = defense, recipe, steps
         self.final_eps = min(eps * recipe.overshoot, max(eps, _WIDEST_OVERSHOOT))
         self.is_fused = kernels.can_fuse(self.network)
-        self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY * self.is_fused}
+        self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY if self.is_fused else 0}
         self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
         self.built = True
 

@@ -36,9 +36,14 @@ def figure(logs: Mapping[str, float], name: str) -> float:
     return logs.get(f"val_{name}", logs.get(f"seen_{name}", 0))
 
 
+def standard_error(logs: Logs) -> float:
+    """Of an accuracy on the validation images, at most."""
+    return max(figure(logs, "images"), 1) ** -0.5 / 2
+
+
 def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
     """NaN, guessing, or the loss of half the `peak` robustness or half the accuracy from before."""
-    noise = max(figure(logs, "images"), 1) ** -0.5 / 2  # one standard error, at most
+    noise = standard_error(logs)
     return (
         "loss" not in logs
         or bool(figure(logs, "guesses"))
@@ -48,17 +53,17 @@ def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
 
 
 def is_worse(after: Logs, before: Logs) -> bool:
-    """Beyond the noise: less robust than before, or less accurate and no more robust."""
-    noise = max(0.01, figure(before, "images") ** -0.5)  # two standard errors, at most
+    """No more robust than before, and the two accuracies together are lower beyond the noise."""
+    noise = 2 * standard_error(before)
     accuracy, robustness = (
         figure(after, name) - figure(before, name) for name in ("accuracy", "robust_accuracy")
     )
-    is_less = robustness < -noise or (accuracy < -noise and robustness <= 0)
+    is_less = robustness <= 0 and robustness + min(accuracy, 0) < -noise
     return is_less and not figure(before, "guesses")
 
 
 def comparison(after: Logs, before: Logs) -> str:
-    return "on the validation images, " + ", ".join(
+    return f"on {figure(before, 'images'):.0f} validation images, " + ", ".join(
         f"{title} accuracy went from {figure(before, name):.1%} to {figure(after, name):.1%}"
         for title, name in (("clean", "accuracy"), ("robust", "robust_accuracy"))
     )

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..adversary import Search, Settings, Views, generate_targeted_adversaries
+from ..adversary import Search, Settings, generate_targeted_adversaries
 from ..attacks import transfer
+from ..attacks.views import Views
 from ..classifier import Classifier, check_finite
 from ..errors import InputError
 from ..losses import per_image_classes

@@ -17,7 +17,7 @@ _UNHANDLED = 0.12  # of the steps: what handling would filter out can spoil the 
 _SCALERS = [name for name in RESIZERS if name.endswith(("linear", "area", "cubic", "Lanczos"))]
 
 SEARCH = Search(
-    measure=push,
+    loss_and_gradient=push,
     first_step=0.6,
     decay=lambda step, steps: 1 / (1 + step / 20),
     beta_1=0.7,

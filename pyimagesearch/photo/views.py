@@ -12,7 +12,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..adversary import Rendered, Settings, Views
+from ..adversary import Settings
+from ..attacks.views import Rendered, Views
 from ..classifier import Classifier
 from ..errors import InputError
 from ..images import (

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 FAST_GRADIENTS = {"Conv2D": "Conv2DInputOnly"}
 _WIDE, _NARROW = 16, 4  # input channels from which stride 1 gains, and up to which stride 2 does
+_PLACES = 49  # in the map: on a smaller one, turning the kernel costs more than it saves
 
 
 @tf.RegisterGradient("Conv2DInputOnly")
@@ -23,7 +24,8 @@ def _conv_input_gradient(op: tf.Operation, upstream: tf.Tensor) -> tuple[tf.Tens
         and (settings["dilations"], settings["data_format"]) == ([1, 1, 1, 1], b"NHWC")
         and not settings["explicit_paddings"]
     )
-    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= _WIDE:
+    places = x.shape[1:3].num_elements() or 0
+    if plain and settings["strides"] == [1, 1, 1, 1] and channels >= _WIDE and places >= _PLACES:
         if size == 1 or (same and size % 2):
             return tf.nn.conv2d(upstream, _turned(kernel), 1, "SAME"), None
     elif plain and settings["strides"] == [1, 2, 2, 1] and channels <= _NARROW:

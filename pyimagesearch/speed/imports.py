@@ -1,19 +1,13 @@
 """TensorFlow and Keras, imported on first use.
 
-Gain: `--help` and a refusal take 0.2 s, and the commands' import takes 3.1 s for 4.4 s. Where
-TensorFlow would leave oneDNN off, a training step of ResNet18 takes under half the time.
+Gain: `--help` and a refusal take 0.2 s, and the commands' import takes 3.1 s for 4.4 s.
 """
 
 import gc
 import importlib
 import os
-import platform
 import sys
 from typing import TYPE_CHECKING, Any
-
-# TensorFlow reads this as it loads. By itself, it uses these kernels only on the newest processors.
-if platform.machine() == "x86_64":
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 class _OnFirstUse:

@@ -1,7 +1,8 @@
 """Adam and BatchNorm as one TensorFlow kernel each, where Keras spells out a dozen operations.
 
-The network is not changed. One thing differs: in a run too short for the momentum of its BatchNorm,
-the moving averages forget faster, or the trained model would be near useless.
+`layer_by_layer` runs a network with them, and does not change it. One thing differs: in a run too
+short for the momentum of its BatchNorm, the moving averages forget faster, or the trained model
+would be near useless. Fine-tuning also uses it to make BatchNorm alone learn.
 
 Gain: SimpleCNN trains 1.9 times as fast.
 """
@@ -25,10 +26,12 @@ class Fused(keras.Model):
 
     def __init__(self, network: keras.Model, steps: int) -> None:
         super().__init__()
-        self.network, self.memory, self.built = network, steps * can_fuse(network), True
+        self.network, self.built = network, True
+        self.memory = steps if can_fuse(network) else 0
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return layer_by_layer(self.network, x, learns=training, memory=self.memory * training)
+        memory = self.memory if training else 0
+        return layer_by_layer(self.network, x, learns=training, memory=memory)
 
     def compile(self, **options: Any) -> None:
         super().compile(jit_compile=False, steps_per_execution=_STEPS_AT_ONCE, **options)
@@ -76,14 +79,18 @@ def layer_by_layer(
 ) -> Any:
     """A model, or one `part` of it, with our kernels where they fit.
 
-    learns: whether it runs in training mode.
+    learns: whether it runs in training mode, where the model does not fix that itself.
     memory: if given, BatchNorm learns in either mode, and forgets within so many steps.
     """
     x: Any = inputs[0] if inputs else None
+    if options.get("training") is not None:
+        learns = options["training"]
     graph = part._functional if type(part) is keras.Sequential else part
-    if x is not None and type(graph).__name__ == "Functional":  # a call gives all layers one mode
-        each = partial(partial, layer_by_layer, learns=learns, memory=memory)
-        outputs = graph._run_through_graph(graph._standardize_inputs(x), each)
+    if x is not None and type(graph).__name__ == "Functional":
+        outputs = graph._run_through_graph(
+            graph._standardize_inputs(x),
+            lambda inner: partial(layer_by_layer, inner, learns=learns, memory=memory),
+        )
         return outputs[0] if isinstance(outputs, list) and len(outputs) == 1 else outputs
     if tf.is_tensor(x) and memory and _can_normalise(part, x.shape.rank):
         return _normalise(part, x, memory)

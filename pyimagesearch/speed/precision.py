@@ -5,23 +5,19 @@ TensorFlow rewrites the step's graph, so the model is not changed.
 Gain: a step of ResNet18 on 64x64 images takes a third less time.
 """
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import tensorflow as tf
+
+from . import processor
 
 _OPTION = "auto_mixed_precision_onednn_bfloat16"
 
 
-@functools.cache
 def has_bfloat16() -> bool:
     """Elsewhere it is emulated, which is slower than float32."""
-    features = Path("/proc/cpuinfo")
-    if tf.config.list_logical_devices("GPU") or not features.exists():
-        return False
-    return "avx512_bf16" in features.read_text()
+    return processor.has("avx512_bf16") and not tf.config.list_logical_devices("GPU")
 
 
 @contextmanager

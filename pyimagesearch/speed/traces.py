@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from .imports import keras, tf
+from .processor import smallest_batch
 
 _VALUES_PER_BATCH = 1_280_000  # eight photos
 _MAX_BATCH = 256
@@ -75,13 +76,17 @@ def in_full_precision() -> Iterator[None]:
 
 
 def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) -> Any:
-    size = size or min(max(_VALUES_PER_BATCH // math.prod(arrays[0].shape[1:]), 1), _MAX_BATCH)
+    count, least = len(arrays[0]), 1 if size == 1 else smallest_batch()
+    size = size or min(max(_VALUES_PER_BATCH // math.prod(arrays[0].shape[1:]), least), _MAX_BATCH)
+    if 0 < count % size < least:  # a lone image gets a twin
+        arrays = tuple(np.concatenate([array, array[-1:]]) for array in arrays)
     with in_full_precision():
-        starts = range(0, len(arrays[0]), size)
+        starts = range(0, count, size)
         parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]
     if not isinstance(parts[0], tuple):
-        return np.concatenate([part.numpy() for part in parts])
-    return [np.concatenate([x.numpy() for x in pieces]) for pieces in zip(*parts, strict=True)]
+        return np.concatenate([part.numpy() for part in parts])[:count]
+    outputs = zip(*parts, strict=True)
+    return [np.concatenate([x.numpy() for x in pieces])[:count] for pieces in outputs]
 
 
 def _parts(layer: keras.Layer) -> list:

@@ -2,11 +2,13 @@
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers
 
 from ..datasets.splits import Split
 from ..files import PathLike
 from ..images.pipeline import PRESETS
+from ..speed.traces import in_batches
 from . import imagenet_model
 from .seen import Seen, remember
 
@@ -19,7 +21,8 @@ _PENALTY = 30  # on the squared weights, as against the loss of all the images
 def with_new_head(name: PathLike, train: Split, classes: int) -> keras.Model:
     """It takes 0-1 images like those of `train`. Only the head has learned from them."""
     body, train = _body(name, train.shape), train.first(_MOST_IMAGES)
-    features = np.concatenate([body.predict_on_batch(x) for x, _ in train.chunks()])
+    run = tf.function(body).get_concrete_function(tf.TensorSpec(body.input_shape))
+    features = np.concatenate([in_batches(run, (x,)) for x, _ in train.chunks()])
     centre, scale = features.mean(axis=0), features.std()
 
     penalty = keras.regularizers.L2(_PENALTY / len(train))

@@ -16,9 +16,10 @@ from PIL import Image
 
 from generate_targeted_adversary import main as attack
 from predict_normal import main as predict
-from pyimagesearch.adversary import Settings, Views
+from pyimagesearch.adversary import Settings
 from pyimagesearch.attacks import pgd
 from pyimagesearch.attacks.transfer import Distorted, transfer
+from pyimagesearch.attacks.views import Views
 from pyimagesearch.budget import Budget
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.images import fit
