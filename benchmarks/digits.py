@@ -82,10 +82,8 @@ def epoch() -> None:
         return net, torch.optim.Adam(net.parameters(), RATE, fused=True)
 
     def report(name: str, seconds: float, net: torch.nn.Module) -> None:
-        found = torch_pgd(net.eval(), to_torch(X), torch.from_numpy(Y), 40, EPS / 4)
-        show(
-            name, f"{seconds:.1f} s", f"{np.mean(net(found).argmax(1).numpy() == Y):.1%} under PGD"
-        )
+        robust = np.mean(~pgd(Classifier(net, (0, 1)), X, Y, EPS).success)
+        show(name, f"{seconds:.1f} s", f"{robust:.1%} under PGD")
 
     def art_epoch(estimator: object, x: np.ndarray) -> float:
         trainer = AdversarialTrainerMadryPGD(estimator, 1, BATCH, EPS, 0.7 * EPS, STEPS, 1)
@@ -103,33 +101,6 @@ def epoch() -> None:
         model, 10, (28, 28, 1), loss, keras.optimizers.Adam(RATE), clip_values=(0, 1)
     )
     report("ART on the Keras model", art_epoch(wrapped, images), twin(model))
-
-    net, optimizer = fresh_twin()
-    seconds, _ = call(
-        lambda: torch_epoch(net, optimizer, to_torch(images), torch.from_numpy(labels))
-    )
-    report("plain PyTorch loop", seconds, net)
-
-
-def torch_pgd(
-    net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, steps: int, size: float
-) -> torch.Tensor:
-    found = (x + torch.empty_like(x).uniform_(-EPS, EPS)).clamp(0, 1)
-    for _ in range(steps):
-        loss = torch.nn.functional.cross_entropy(net(found.requires_grad_()), y)
-        (gradient,) = torch.autograd.grad(loss, found)
-        found = (found.detach() + size * gradient.sign()).clamp(x - EPS, x + EPS).clamp(0, 1)
-    return found
-
-
-def torch_epoch(
-    net: torch.nn.Module, optimizer: torch.optim.Optimizer, x: torch.Tensor, y: torch.Tensor
-) -> None:
-    for rows in torch.randperm(len(x)).split(BATCH):
-        found = torch_pgd(net.eval(), x[rows], y[rows], STEPS, 0.7 * EPS)
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(net.train()(found), y[rows]).backward()
-        optimizer.step()
 
 
 if __name__ == "__main__":

@@ -30,26 +30,26 @@ def ours(*flags: object) -> tuple[float, Cost]:
 
 
 def autoattack(
-    net: torch.nn.Module, images: np.ndarray, labels: np.ndarray, eps: float
+    net: torch.nn.Module, images: np.ndarray, labels: np.ndarray, eps: float, norm: str = "linf"
 ) -> tuple[float, np.ndarray]:
     """The time of the attack alone, and which images stand."""
-    attack = AutoAttack(
-        net.to(memory_format=torch.channels_last), eps=eps, seed=0, version="standard"
-    )
+    net = net.to(memory_format=torch.channels_last)
+    attack = AutoAttack(net, norm=norm.capitalize(), eps=eps, seed=0, version="standard")
     seconds, found = call(
         lambda: attack.run_standard_evaluation(to_torch(images), torch.from_numpy(labels))
     )
     return seconds, net(found[0]).argmax(1).numpy() == labels
 
 
-def compare(model: str, eps: float, data: Path | None = None) -> None:
+def compare(model: str, eps: float, data: Path | None = None, norm: str = "linf") -> None:
     images, labels = sample(data)
-    robust, cost = ours("--model", WORK / model, "--data", WORK / "sample.npz", "--eps", eps)
-    seconds, stands = autoattack(twin(load_model(WORK / model)), images, labels, eps)
+    flags = ("--data", WORK / "sample.npz", "--eps", eps, "--norm", norm)
+    robust, cost = ours("--model", WORK / model, *flags)
+    seconds, stands = autoattack(twin(load_model(WORK / model)), images, labels, eps, norm)
     speed = f"{seconds / cost.seconds:.1f} times as fast"
     show(
         model,
-        f"eps {eps:.3g}",
+        f"{norm} {eps:.3g}",
         f"ours {robust:.1%}, {cost}",
         f"AutoAttack {stands.mean():.1%}, {seconds:.0f} s",
         speed,

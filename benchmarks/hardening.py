@@ -4,14 +4,13 @@ python benchmarks/hardening.py FOLDER [PART ...]    FOLDER has train/ and test/ 
 """
 
 import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import torch
 from art.data_generators import PyTorchDataGenerator
 from art.defences.trainer import AdversarialTrainerFBFPyTorch
 from art.estimators.classification import PyTorchClassifier
+from inputs import cifar_folder
 from pyautoattack import AutoAttack
 from timing import WORK, call, run_named, show
 from training import train
@@ -24,7 +23,7 @@ from pyimagesearch.defenses import DEFENSES, tuning, variation
 from pyimagesearch.robustness import evaluate
 from pyimagesearch.zoo.files import load_model
 
-CIFAR = Path(sys.argv.pop(1)).resolve()
+CIFAR = cifar_folder()
 EPS, SIDE, IMAGES = 4 / 255, 64, 5000
 RUN = WORK / "cifar"
 ART_PEAK = 0.21  # the learning rate that its schedule always rises to

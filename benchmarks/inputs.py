@@ -1,5 +1,6 @@
 """Photos and data sets for the benchmarks."""
 
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +11,11 @@ from pyimagesearch.datasets import MNIST
 from pyimagesearch.images import read_photo
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
+
+
+def cifar_folder() -> Path:
+    """A suite's first argument, which is then taken off the command line."""
+    return Path(sys.argv.pop(1)).resolve()
 
 
 def photo_files() -> list[Path]:

@@ -1,6 +1,6 @@
 """Install the peers apart from the project, then run each comparison side by side.
 
-python benchmarks/run.py [SUITE ...] [--cifar FOLDER]
+python benchmarks/run.py [SUITE[:PART] ...] [--cifar FOLDER]
 """
 
 import argparse
@@ -9,17 +9,9 @@ import venv
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SUITES = (
-    "photos",
-    "resnet",
-    "elsewhere",
-    "training",
-    "evaluation",
-    "smallest",
-    "models",
-    "digits",
-    "tricks",
-)
+SUITES = ("photos", "resnet", "elsewhere", "training", "evaluation", "smallest", "models", "digits")
+SUITES += ("sizes", "tricks")
+ON_CIFAR = ("hardening", "loops", "records")
 # These ask for torchvision, which nothing measured here uses.
 WITHOUT_DEPENDENCIES = (
     "pyautoattack==0.2.0",
@@ -34,11 +26,12 @@ def main() -> None:
     parser.add_argument("suites", nargs="*")
     parser.add_argument("--cifar", help="CIFAR-10, as train/ and test/ class folders")
     args = parser.parse_args()
-    suites = args.suites or [*SUITES, *["hardening"] * bool(args.cifar)]
-    if unknown := set(suites) - {*SUITES, "hardening"}:
-        parser.error(f"there is no suite {unknown.pop()}")
-    if "hardening" in suites and not args.cifar:
-        parser.error("the suite hardening needs --cifar FOLDER")
+    suites = args.suites or [*SUITES, *ON_CIFAR * bool(args.cifar)]
+    for suite in (each.partition(":")[0] for each in suites):
+        if suite not in SUITES + ON_CIFAR:
+            parser.error(f"there is no suite {suite}")
+        if suite in ON_CIFAR and not args.cifar:
+            parser.error(f"the suite {suite} needs --cifar FOLDER")
 
     environment = HERE / "work" / "venv"
     venv.create(environment, with_pip=True)
@@ -46,9 +39,9 @@ def main() -> None:
     install = [python, "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "-e", HERE.parent, "-r", HERE / "requirements.txt"], check=True)
     subprocess.run([*install, "--no-deps", *WITHOUT_DEPENDENCIES], check=True)
-    for suite in suites:
-        data = [args.cifar] if suite == "hardening" else []
-        subprocess.run([python, HERE / f"{suite}.py", *data], check=True)
+    for suite, *parts in (each.split(":") for each in suites):
+        data = [args.cifar] if suite in ON_CIFAR else []
+        subprocess.run([python, HERE / f"{suite}.py", *data, *parts], check=True)
 
 
 if __name__ == "__main__":

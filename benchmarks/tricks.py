@@ -1,5 +1,6 @@
 """What each file of `pyimagesearch/speed` gains, against the same job without it."""
 
+import os
 import time
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -37,6 +38,13 @@ def imports() -> None:
         show(line[1][:24], command(*line, repeats=3))
 
 
+def processor() -> None:
+    """The part `tuning`, with oneDNN and without. Its lines are in the log of commands."""
+    for switch in "10":
+        with patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS=switch):
+            show(f"oneDNN {switch}", command("benchmarks/tricks.py", "tuning"))
+
+
 def convolutions() -> None:
     """A batched gradient with our gradients, then with TensorFlow's."""
     for name in ("ours", "stock"):
@@ -60,7 +68,7 @@ def kernels() -> None:
 
 def tuning() -> None:
     """A fine-tuning step of ResNet18 on 64 images of 64x64, with both tricks and without each."""
-    images, labels = np.random.random((640, 64, 64, 3)), np.arange(640) % 10
+    images, labels = np.random.random((1000, 64, 64, 3)), np.arange(1000) % 10
     model, times = with_new_head("resnet18", from_arrays(images, labels), 10), []
     clock = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: times.append(time.monotonic()))
     for name, switch in {
@@ -84,4 +92,4 @@ def tuning() -> None:
 
 if __name__ == "__main__":
     tf.get_logger().setLevel("ERROR")
-    run_named(imports, convolutions, kernels, tuning)
+    run_named(imports, convolutions, kernels, tuning, processor)

@@ -8,7 +8,7 @@ from functools import partial
 from ..speed.imports import keras
 
 Convolutions = list[tuple[int, int, int]]  # filters, size, stride
-_LAST_MAP, _FEWEST_FILTERS = 6, 16  # a photo is halved until its side is no more than that
+_FEWEST_FILTERS = 16
 
 
 @dataclass(frozen=True)
@@ -42,16 +42,16 @@ class Network:
         return keras.Sequential(stack, name=self.name)
 
 
-def _pyramid(filters: int, on_top: int, side: int) -> Convolutions:
-    """Each step halves the map and doubles the filters, up to `filters`. More go `on_top`."""
-    steps = max(math.ceil(math.log2(side / _LAST_MAP)), 1)
+def _pyramid(filters: int, on_top: int, side: int, last: int = 6) -> Convolutions:
+    """Steps halve the side, to `last` or less, and double up to `filters`. More go `on_top`."""
+    steps = max(math.ceil(math.log2(side / last)), 1)
     widths = (max(filters >> left, _FEWEST_FILTERS) for left in reversed(range(steps)))
     return [(width, 4, 2) for width in widths] + [(filters, 3, 1)] * on_top
 
 
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
-    "wide": Network("wide_cnn", lambda _: [(32, 3, 1), (64, 4, 2), (128, 4, 2)], 512),
+    "wide": Network("wide_cnn", partial(_pyramid, 128, 1, last=8)),
     "photo": Network("photo_cnn", partial(_pyramid, 128, 1)),
     "wide-photo": Network("wide_photo_cnn", partial(_pyramid, 256, 2)),
 }

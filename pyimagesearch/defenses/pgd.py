@@ -34,8 +34,8 @@ def high(recipe: Recipe) -> Recipe:
     if recipe.fine_tunes:
         return longer(recipe)
     if recipe.arch == "photo":
-        return replace(recipe, arch="wide-photo", epochs=24)
-    return replace(recipe, arch="wide", epochs=20)
+        return replace(longer(recipe), arch="wide-photo")
+    return replace(longer(recipe), arch="wide")
 
 
 def tuning(eps: float, depth: int) -> Recipe:

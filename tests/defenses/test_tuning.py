@@ -15,7 +15,7 @@ from pyimagesearch.defenses import defend, tuning, variation
 from pyimagesearch.images import fit
 from pyimagesearch.resnet import ResNet18
 from pyimagesearch.simplecnn import SimpleCNN
-from pyimagesearch.speed import kernels, products
+from pyimagesearch.speed import kernels, processor, products, traces
 
 
 def test_two_devices_a_frozen_layer_and_a_resume(digit_model, mnist, digits, strategy):
@@ -79,3 +79,18 @@ def test_a_tiny_convolution_as_products(height, size, stride, padding):
     x = tf.random.normal((2, height, 4, 128))
     assert products.is_tiny(layer, x)
     np.testing.assert_allclose(layer(x), products.convolve(layer, x), atol=1e-4)
+
+
+@given(st.integers(1, 6), st.integers(1, 6))
+def test_winograds_method_on_any_tiny_map(height, width):
+    layer, x = keras.layers.Conv2D(3, 3, padding="same"), tf.random.normal((2, height, width, 128))
+    np.testing.assert_allclose(layer(x), products._winograd(layer, x), atol=2e-4)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_onednn_on_an_older_processor_gets_no_lone_image(monkeypatch, count):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    monkeypatch.setattr(processor, "has", lambda feature: feature == "avx2")
+    x = np.arange(count)
+    doubled, sizes = traces.in_batches(lambda x: (2 * x, 0 * x + len(x)), (x,), 4)
+    assert (doubled.tolist(), sizes.min()) == ((2 * x).tolist(), 2)

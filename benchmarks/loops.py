@@ -1,0 +1,106 @@
+"""Time to equal robustness: `defend` against a plain PyTorch loop, on the same network and attack.
+
+python benchmarks/loops.py FOLDER [PART ...]    FOLDER has CIFAR-10 as train/ and test/
+"""
+
+from functools import partial
+
+import numpy as np
+import torch
+from inputs import cifar_folder
+from timing import call, run_named, show
+from torch.nn.functional import cross_entropy
+
+from pyimagesearch.classifier import Classifier
+from pyimagesearch.datasets import Dataset, load_data
+from pyimagesearch.defenses import DEFENSES, defend
+from pyimagesearch.defenses.networks import NETWORKS
+from pyimagesearch.defenses.recipes import Recipe
+from pyimagesearch.robustness import evaluate
+from pyimagesearch.speed.imports import keras
+from pyimagesearch.speed.processor import prefer_onednn
+
+CIFAR = cifar_folder()
+OUR_EPOCHS, THEIR_EPOCHS = 2, (2, 4, 6)
+SCORED = 4000
+
+
+def digits() -> None:
+    """MNIST at eps 0.1."""
+    compare(load_data(), 0.1, DEFENSES["pgd"].recipe(0.1))
+
+
+def cifar() -> None:
+    """CIFAR-10 at 8/255."""
+    compare(load_data(CIFAR), 8 / 255, DEFENSES["pgd"].colour(8 / 255))
+
+
+def compare(data: Dataset, eps: float, recipe: Recipe) -> None:
+    """The loop trains afresh, for more epochs each time, until it is as robust as ours."""
+    prefer_onednn()  # as the training script does, and before these two load TensorFlow
+    from twins import to_torch, twin
+
+    from pyimagesearch.simplecnn import SimpleCNN
+
+    (images, labels), test, shape = data.train.arrays(), data.test.first(SCORED), data.train.shape
+
+    def new_network() -> keras.Model:
+        keras.utils.set_random_seed(0)
+        return NETWORKS.get(recipe.arch, SimpleCNN).build(*shape, 10)
+
+    def robustness(name: str, model: object, seconds: float) -> float:
+        classifier = Classifier(model, (0, 1), input_shape=shape)
+        report = evaluate(classifier, test, eps, attacks=["pgd", "apgd-margin"], checks=False)
+        clean, robust = report.clean_accuracy, report.results[0].robust_accuracy
+        show(name, f"{seconds:.0f} s", f"clean {clean:.2%}", f"robust {robust:.2%}")
+        return robust
+
+    model, options = new_network(), {"input_range": (0, 1), "epochs": OUR_EPOCHS, "verbose": 0}
+    seconds, _ = call(lambda: defend(model, (images, labels), eps=eps, **options))
+    ours = robustness(f"ours, {OUR_EPOCHS} epochs", model, seconds)
+
+    x, y = to_torch(images), torch.from_numpy(labels)
+    for epochs in THEIR_EPOCHS:
+        torch.manual_seed(0)
+        net = twin(new_network()).requires_grad_(True).to(memory_format=torch.channels_last)
+        seconds, _ = call(partial(plain_loop, net, x, y, eps, recipe, epochs))
+        if robustness(f"PyTorch, {epochs} epochs", net, seconds) >= ours:
+            break
+
+
+def plain_loop(
+    net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, eps: float, recipe: Recipe, epochs: int
+) -> None:
+    """Fused Adam in one cycle, with our rate, rise of eps and attack. Photos are mirrored."""
+    steps = epochs * (len(x) // recipe.batch_size)
+    optimizer = torch.optim.Adam(net.parameters(), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, recipe.learning_rate, steps, pct_start=0.1
+    )
+    order = torch.cat([torch.randperm(len(x)) for _ in range(epochs)]).split(recipe.batch_size)
+    for step, rows in enumerate(order[:steps]):
+        batch = x[rows].contiguous(memory_format=torch.channels_last)
+        batch = batch.flip(3) if recipe.shift and step % 2 else batch
+        ramp = np.sin(np.pi / 2 * min((step + 1) / steps / recipe.ramp, 1)) ** 4
+        found = attack(net.eval(), batch, y[rows], eps * recipe.overshoot * ramp, recipe)
+        optimizer.zero_grad()
+        cross_entropy(net.train()(found), y[rows]).backward()
+        optimizer.step()
+        schedule.step()
+
+
+def attack(
+    net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, eps: float, recipe: Recipe
+) -> torch.Tensor:
+    found = (x + (recipe.noise or 1) * torch.empty_like(x).uniform_(-eps, eps)).clamp_(0, 1)
+    centre = found.clone() if recipe.noise else x
+    low, high = (centre - eps).clamp_(min=0), (centre + eps).clamp_(max=1)
+    for step in range(recipe.attack_steps):
+        (gradient,) = torch.autograd.grad(cross_entropy(net(found.requires_grad_()), y), found)
+        size = recipe.stride * eps * (1 - 0.8 * step / recipe.attack_steps)
+        found = found.detach().add(gradient.sign_(), alpha=size).clamp_(low, high)
+    return found
+
+
+if __name__ == "__main__":
+    run_named(digits, cifar)

@@ -1,0 +1,90 @@
+"""What a new network gets: its shape, its recipe, its optimiser and its variations."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from keras import layers
+
+from pyimagesearch.attacks import pgd
+from pyimagesearch.classifier import Classifier
+from pyimagesearch.defenses import DEFENSES, defend, recipe_for
+from pyimagesearch.defenses.checkpoints import Checkpoint, History
+from pyimagesearch.defenses.muon import orthogonalised
+from pyimagesearch.defenses.networks import NETWORKS
+from pyimagesearch.defenses.validation import has_collapsed, is_worse
+from pyimagesearch.errors import InputError
+from pyimagesearch.speed import kernels
+
+
+@given(st.integers(2, 30), st.integers(2, 30))
+def test_muon_keeps_singular_vectors_and_evens_their_values(rows, columns):
+    rng = np.random.default_rng(rows)
+    left, _, right = np.linalg.svd(rng.normal(size=(rows, columns)), full_matrices=False)
+    matrix = left * np.geomspace(1, 0.1, len(right)) @ right
+    values = left.T @ orthogonalised(tf.constant(matrix, tf.float32)).numpy() @ right.T
+    np.testing.assert_allclose(values, np.diag(np.diag(values)), atol=1e-3)
+    assert 0.6 < np.diag(values).min() <= np.diag(values).max() < 1.25
+
+
+@pytest.mark.parametrize("name", ["wide", "photo", "wide-photo"])
+def test_networks_stay_small_at_any_size(name):
+    for width, height in ((4, 4), (33, 20), (256, 256)):
+        model = NETWORKS[name].build(width, height, 3, 5)
+        assert model.output_shape == (None, 5)
+        assert model.count_params() < 6e6
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize(("channels", "batches"), [(1, 8), (1, 400), (3, 8), (3, 400)])
+def test_a_high_effort_is_more_training(defense, channels, batches):
+    normal, high = (
+        recipe_for(DEFENSES[defense], 8 / 255, effort, channels, None).epochs_for(batches)
+        for effort in ("normal", "high")
+    )
+    assert high > normal
+
+
+def test_an_unknown_effort_is_refused():
+    with pytest.raises(InputError, match="normal or high"):
+        recipe_for(DEFENSES["pgd"], 0.1, "huge", 1, None)
+
+
+def test_a_colour_run_of_format_1_keeps_its_network(tmp_path):
+    file = tmp_path / "pgd.npz"
+    assert recipe_for(DEFENSES["pgd"], 0.03, "normal", 3, file).arch == "photo"
+    Checkpoint({}, None, History(), []).write(file)  # which stored no settings
+    assert recipe_for(DEFENSES["pgd"], 0.03, "normal", 3, file).arch == "simple"
+
+
+def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
+    labels = np.arange(700) % 2
+    images = np.random.default_rng(0).uniform(0, 0.6, (700, 16, 16, 3)).astype("f")
+    images[:, :, :8] += 0.2
+    images[labels == 1] = images[labels == 1, :, ::-1]
+    with strategy.scope():
+        model = NETWORKS["photo"].build(16, 16, 3, 2)
+    classifier = Classifier(model, (0, 1))
+    history = defend(classifier, (images[:600], labels[:600]), eps=8 / 255, epochs=6, verbose=0)
+    assert history.epochs[-1]["accuracy"] > 0.95
+    assert np.mean(~pgd(classifier, images[600:], labels[600:], 8 / 255).success) > 0.9
+
+
+def test_a_part_that_is_called_for_inference_stays_so_in_training():
+    image, part = keras.Input((50,)), keras.Sequential([layers.Dropout(0.5)])
+    model = keras.Model(image, layers.Concatenate()([part(image, training=False), part(image)]))
+    fixed, free = np.split(kernels.layer_by_layer(model, tf.ones((1, 50)), learns=True), 2, axis=1)
+    assert (fixed.all(), free.all()) == (True, False)
+
+
+def figures(images, clean, robust):
+    return {"loss": 1, "val_images": images, "val_accuracy": clean, "val_robust_accuracy": robust}
+
+
+def test_noise_on_few_images_is_no_collapse_but_two_losses_add_up():
+    assert not has_collapsed(figures(20, 0.8, 0.2), 0.55, figures(20, 0.9, 0))
+    assert has_collapsed(figures(2000, 0.8, 0.2), 0.55, figures(2000, 0.9, 0))
+    assert not is_worse(figures(50, 0.92, 0.72), figures(50, 0.92, 0.84))
+    assert is_worse(figures(50, 0.88, 0.72), figures(50, 0.92, 0.84))
