@@ -17,10 +17,11 @@ from ..classifier.work import products_per_image
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
 _NEAREST_RIVALS = 3  # and those for the minimum-norm attack
-_WAVE_VALUES, _SMALLEST_WAVE = 200_000, (2, 16)  # small images come cheap, so they get more
+# Where images come cheap, a wave has at least this many values or products, and so many images.
+_WAVE_VALUES, _WAVE_PRODUCTS, _SMALLEST_WAVE = 200_000, 50_000_000, (2, 16)
 
 # A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
-# AutoAttack's, then go to a first wave of the closest: this share of all images.
+# AutoAttack's, then go to a first wave of the closest: this share of those that stand.
 _SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
 _FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
 _WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "min-norm": 0.05}
@@ -48,8 +49,12 @@ class Chunk:
         self.best = self.clean.copy()
         no_targets = np.full_like(self.labels, losses.NO_TARGET)
         self.margin = measure_margin(self.classifier, self.clean, self.labels, no_targets)
-        self.clean_margin, self.is_large = self.margin.copy(), self.clean[0].size > _LARGE_IMAGE
-        self.is_large |= products_per_image(self.attacked, self.clean.shape[1:]) > _LARGE_MODEL
+        self.clean_margin = self.margin.copy()
+        values = self.clean[0].size
+        products = products_per_image(self.attacked, self.clean.shape[1:])
+        self.is_large = values > _LARGE_IMAGE or products > _LARGE_MODEL
+        cheap = 0 if self.is_large else min(_WAVE_VALUES / values, _WAVE_PRODUCTS / (products + 1))
+        self.smallest_wave = int(np.clip(cheap, *_SMALLEST_WAVE))
         self.predictions = self.classifier.predict(self.clean)
         self.standing, self.answers = self.predictions == self.labels, self.predictions.copy()
         self.found_by = np.full(len(self.labels), None)  # the attack that made each example
@@ -116,9 +121,7 @@ class Chunk:
         """
         rows = self.open_rows()
         rows = rows[np.isin(rows, among)]
-        least = int(np.clip(_WAVE_VALUES // self.clean[0].size, *_SMALLEST_WAVE))
-        least = _SMALLEST_WAVE[0] if self.is_large else least
-        size = max(math.ceil(share * len(self.labels)), least)
+        size = max(math.ceil(share * self.standing.sum()), self.smallest_wave)
         for start in range(0, len(rows), size):
             wave = rows[start : start + size]
             work(wave)
