@@ -27,6 +27,8 @@ os.environ["KERAS_HOME"] = _KERAS_HOME.name
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# The two workers have a core each.
+tf.config.threading.set_intra_op_parallelism_threads(1)
 # For MirroredStrategy. It has to be set before TensorFlow's first operation.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
@@ -41,7 +43,9 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def short_waves(monkeypatch):
-    """For tests of what surrounds the cascade: its long runs go to fewer images."""
+    """For tests of what surrounds the cascade: its long runs go to fewer images, and end sooner."""
+    for name, length in (("_LONG", 20), ("_REFINING", 100), ("_MANY", 200)):
+        monkeypatch.setattr(cascade, name, length)
     monkeypatch.setattr(cascade, "_SMALLEST_WAVE", (2, 2))
 
 

@@ -19,7 +19,6 @@ from ..robustness.report import Report
 from .wording import amount, in_levels
 
 Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is right
-_FEWEST_COLUMNS = 6  # or a few pictures would stand far apart
 _SHOWN = 0.98  # of the broken images, so that a few far ones do not squeeze the curve
 
 
@@ -44,12 +43,9 @@ def _figure(path: PathLike, width: float, height: float) -> Iterator[Figure]:
         draft.write_bytes(picture.getvalue())
 
 
-def _show(
-    axes: Axes, image: np.ndarray, caption: str, colour: str = "black", size: int = 11
-) -> None:
-    white = 255 if image.dtype == np.uint8 else 1
-    axes.imshow(image.clip(0, white), cmap="gray", vmin=0, vmax=white)
-    axes.set_title(caption, color=colour, fontsize=size)
+def _show(axes: Axes, pixels: np.ndarray, caption: str) -> None:
+    axes.imshow(pixels, cmap="gray", vmin=0, vmax=255)
+    axes.set_title(caption, fontsize=11)
     axes.set(xticks=[], yticks=[])
 
 
@@ -88,21 +84,27 @@ def captioned(
 
 def draw_grid(path: PathLike, rows: Mapping[str, Sequence[Captioned]]) -> None:
     """Rows of small images, captioned in green where the model is right and in red where not."""
-    with _figure(path, 11, 1.25 * len(rows)) as figure:
+    with _figure(path, 11, 1.1 * len(rows)) as figure:
         _fill_grid(figure, rows)
 
 
 def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
-    columns = max(*map(len, rows.values()), _FEWEST_COLUMNS)
-    grid = figure.subplots(len(rows), columns, squeeze=False)
-    size = 10 if all(len(cell[1]) <= 10 for cells in rows.values() for cell in cells) else 8
-    for line, (title, cells) in zip(grid, rows.items(), strict=True):
-        for axes, (image, caption, right) in zip(line, cells, strict=False):
-            caption = "\n".join(x if len(x) < 15 else f"{x:.13}…" for x in caption.split("\n"))
-            _show(axes, image, caption, "darkgreen" if right else "firebrick", size)
-        for axes in line[len(cells) :]:
-            axes.set_axis_off()
-        line[0].set_ylabel(title, rotation=0, ha="right", va="center", fontsize=10)
+    """All on one pair of axes, since laying out a hundred takes seconds. A column is 1 wide."""
+    axes, captions = figure.subplots(), [cell[1] for cells in rows.values() for cell in cells]
+    size = 10 if all(len(caption) <= 10 for caption in captions) else 8
+    pitch = 1.1 + 0.15 * max(caption.count("\n") for caption in captions)
+    for row, (title, cells) in enumerate(rows.items()):
+        y = (row + 1) * pitch - 0.5  # of the pictures' centres
+        axes.text(-0.5, y, title, ha="right", va="center", fontsize=10)
+        for x, (image, caption, right) in enumerate(cells):
+            down, across = 0.4 * np.divide(image.shape[:2], max(image.shape[:2]))
+            place = (x - across, x + across, y + down, y - down)
+            axes.imshow(image.clip(0, 1), cmap="gray", vmin=0, vmax=1, extent=place)
+            lines = (line if len(line) < 15 else f"{line:.13}…" for line in caption.split("\n"))
+            colour = "darkgreen" if right else "firebrick"
+            axes.text(x, y - 0.46, "\n".join(lines), ha="center", color=colour, fontsize=size)
+    axes.set(xlim=(-0.5, max(map(len, rows.values())) - 0.5), ylim=(len(rows) * pitch, 0))
+    axes.set_axis_off()
 
 
 def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, float]]]) -> None:

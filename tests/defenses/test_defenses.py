@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.cli.scoreboard import score
 from pyimagesearch.datasets.splits import from_arrays
-from pyimagesearch.defenses import defend
+from pyimagesearch.defenses import DEFENSES, defend
 from pyimagesearch.defenses.recipes import Recipe
 from pyimagesearch.errors import InputError, TrainingFailed
 from pyimagesearch.robustness import evaluate
@@ -141,7 +142,8 @@ def test_a_short_run_ends_with_fresh_batch_norm_statistics(lessons, digits, bran
     if branched:  # no chain, and each BatchNorm is called twice
         image = keras.Input((28, 28, 1))
         model = keras.Model(image, layers.Average()([model(image), model(image)]))
-    defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, **QUIET)
+    adam = replace(DEFENSES["pgd"].recipe(0.1), muon=False)  # the quicker in its first few steps
+    defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, recipe=adam, **QUIET)
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
 
 
@@ -225,7 +227,7 @@ def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):
     assert defend(small_network(), few, **options) == first
 
     other_model = small_network()
-    defend(other_model, new_lessons, epochs=2, **QUIET)
+    defend(other_model, new_lessons, epochs=6, **QUIET)
     for model, data, change, cause in [
         (small_network(), few, {"eps": 0.3}, "its eps"),
         (small_network(), few, {"defense": "mixed"}, "its defense"),
