@@ -92,8 +92,9 @@ class Run:
     def train_new(self, name: str) -> None:
         """A new network, with one of the defenses that meet fresh attacks in training."""
         defense, (height, width, depth) = DEFENSES[name], self.train.shape
-        checkpoint = checkpoint_path(self.args.output_dir, name)
-        recipe = recipe_for(defense, self.args.eps, self.args.effort, depth, checkpoint)
+        args, checkpoint = self.args, checkpoint_path(self.args.output_dir, name)
+        may_widen = not args.arch
+        recipe = recipe_for(defense, args.eps, args.effort, depth, checkpoint, may_widen=may_widen)
         keras.utils.set_random_seed(self.args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
         if defense.initialise:

@@ -21,7 +21,7 @@ from ..speed.imports import keras
 from . import ibp, mixed, pgd
 from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
-from .recipes import EFFORTS, Defense, Recipe
+from .recipes import EFFORTS, Defense, Recipe, longer
 from .tuning import is_trained
 from .validation import comparison, figure, validate
 
@@ -132,6 +132,7 @@ def recipe_for(
     channels: int | None,
     checkpoint: PathLike | None,
     weights: Sequence[keras.Variable] = (),
+    may_widen: bool = False,
 ) -> Recipe:
     """For images with so many `channels`, and a model with these `weights` or else a new one."""
     if effort not in EFFORTS:
@@ -144,7 +145,9 @@ def recipe_for(
         recipe = method.tuning(eps, sum(len(weight.shape) > 1 for weight in weights))
     else:
         recipe = method.colour(eps) if is_colour and method.colour else method.recipe(eps)
-    return method.high(recipe) if effort == "high" else recipe
+    if effort == "normal":
+        return recipe
+    return method.wider(recipe) if may_widen and method.wider else longer(recipe)
 
 
 def _check_fit(classifier: Classifier, feed: Feed) -> None:

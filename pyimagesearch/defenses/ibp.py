@@ -1,12 +1,13 @@
 """Interval training (Gowal et al., 2018): the loss is that of the worst case within eps."""
 
+from dataclasses import replace
 from functools import partial
 
 from ..classifier import Classifier
 from ..errors import InputError
 from ..robustness.proofs import is_provable, proved, worst_logits
 from ..speed.imports import keras
-from .recipes import Defense, Recipe
+from .recipes import Defense, Recipe, longer
 
 
 def check(classifier: Classifier, shape: tuple[int, ...]) -> None:
@@ -24,7 +25,8 @@ def initialise(network: keras.Sequential) -> None:
 
 
 DEFENSE = Defense(
-    lambda eps: Recipe("large", 40, 4e-3, overshoot=1.08, ramp=0.35, sparsity=2e-5),
+    lambda eps: Recipe("large", 40, 1e-2, overshoot=1.08, ramp=0.35, muon=True),
+    wider=lambda recipe: replace(longer(recipe), arch="wide", epochs=30),
     logits=partial(worst_logits, roundoff=0),
     is_robust=proved,
     check=check,

@@ -51,7 +51,7 @@ def _pyramid(filters: int, on_top: int, side: int, last: int = 6) -> Convolution
 
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
-    "wide": Network("wide_cnn", partial(_pyramid, 128, 1, last=8)),
-    "photo": Network("photo_cnn", partial(_pyramid, 128, 1)),
+    "wide": Network("wide_cnn", partial(_pyramid, 128, 0, last=8), units=512),
+    "photo": Network("photo_cnn", partial(_pyramid, 192, 1)),
     "wide-photo": Network("wide_photo_cnn", partial(_pyramid, 256, 2)),
 }

@@ -19,23 +19,21 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 def recipe(eps: float) -> Recipe:
     if eps <= _WIDE_EPS:
         return Recipe("simple", 12, 1e-2, overshoot=1.3, ramp=0.15, attack_steps=3, muon=True)
-    return Recipe("large", 16, 3e-3, overshoot=4 / 3, ramp=0.25, attack_steps=6, muon=True)
+    return Recipe("large", 16, 1e-2, overshoot=4 / 3, ramp=0.25, attack_steps=6, muon=True)
 
 
 def colour(eps: float) -> Recipe:
     """Shifts and mirrors make more of few photos. Against a small eps, one step will do."""
     attack = recipe(eps)
     if eps <= NEARLY_LINEAR:
-        attack = Recipe("photo", 12, 5e-3, attack_steps=1, noise=2, ramp=0.3, warm_up=0.1)
+        attack = Recipe("photo", 10, 5e-3, attack_steps=1, noise=2, ramp=0.3, warm_up=0.1)
     return replace(attack, arch="photo", shift=1 / 16, muon=True, validation_images=500)
 
 
-def high(recipe: Recipe) -> Recipe:
-    if recipe.fine_tunes:
-        return longer(recipe)
+def wider(recipe: Recipe) -> Recipe:
     if recipe.arch == "photo":
-        return replace(longer(recipe), arch="wide-photo")
-    return replace(longer(recipe), arch="wide")
+        return replace(longer(recipe), arch="wide-photo", epochs=28)
+    return replace(longer(recipe), arch="wide", epochs=20)
 
 
 def tuning(eps: float, depth: int) -> Recipe:
@@ -64,4 +62,4 @@ def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe:
     return x
 
 
-DEFENSE = Defense(recipe, tuning, colour, high, examples=examples)
+DEFENSE = Defense(recipe, tuning, colour, wider, examples=examples)

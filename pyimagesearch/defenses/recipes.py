@@ -27,7 +27,6 @@ class Recipe:
     ramp: float = 0.0  # the share of the run over which eps grows from zero
     attack_steps: int = 0
     noise: float = 0.0  # in eps, and on top of it: so that a model cannot learn to dodge one step
-    sparsity: float = 0.0  # the weight of an L1 penalty on kernels, which keeps intervals narrow
     validation_images: int = 2000  # at most
     fine_tunes: bool = False  # a trained model, in the ways of `tuning.py`
     warm_up: float = 0.05  # the share of the run over which the learning rate rises
@@ -63,7 +62,7 @@ class Defense:
     recipe: Callable[[float], Recipe]  # for an eps
     tuning: Callable | None = None  # (eps, number of kernels) -> the recipe for a trained model
     colour: Callable[[float], Recipe] | None = None  # the one for a new network on colour images
-    high: Callable[[Recipe], Recipe] = longer  # what a high effort makes of any of those
+    wider: Callable[[Recipe], Recipe] | None = None  # a high effort, where we choose the network
     batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
     examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
     logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits

@@ -72,10 +72,6 @@ class Trainer(keras.Model):
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         if not training:  # Keras asks for the output's shape, with images alone
             return self.classifier.forward_with(inputs)
-        weights = [x for x in self.network.trainable_weights if x.name == "kernel"]
-        if self.recipe.sparsity and weights:  # it fades, once it has done its work
-            size = sum(tf.reduce_sum(tf.abs(kernel)) for kernel in weights)
-            self.add_loss(self.recipe.sparsity * (1 - self.share_done()) ** 2 * size)
         images, labels = inputs
         return self.logits(self.examples(images, labels), labels)
 

@@ -196,6 +196,14 @@ def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch):
     assert (report["test_images"], report["settings"]["learning_rate"]) == (40, 0.002)
 
 
+def test_a_high_effort_widens_the_network_and_is_kept_on_resuming(run, refused, data):
+    flags = (*data, "--effort", "high", "--epochs", 1, "--limit", 100, "--quiet")
+    assert "tutorial's effort" in refused(main, *flags, "--defense", "finetune")
+    run(main, *flags, "--defense", "pgd")
+    assert keras.saving.load_model("output/pgd.keras").name.startswith("wide_cnn")
+    assert "--effort" in refused(main, "--resume", "--effort", "normal")
+
+
 def test_ibp_and_the_large_network_through_the_command(run, mnist):
     images, labels = mnist.train.first(1500).arrays()
     np.savez("data.npz", x=images[:, 2:26, 2:26].reshape(-1, 8, 3, 8, 3).mean((2, 4)), y=labels)
