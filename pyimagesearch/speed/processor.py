@@ -27,5 +27,13 @@ def prefer_onednn() -> None:
         os.environ.setdefault(_SWITCH, "1")
 
 
-def smallest_batch() -> int:
-    return 2 if os.environ.get(_SWITCH) == "1" and has("avx2") and not has("avx512f") else 1
+def padded(count: int) -> int:
+    """The size of batch in which to run so many images.
+
+    oneDNN keeps tens of megabytes for each size that it meets, so it gets 2, 3, 4, 6, 8, 12...
+    """
+    if os.environ.get(_SWITCH, "1" if has("avx512_vnni") else "0") != "1":
+        return count
+    unit = 2 ** max(count.bit_length() - 2, 0)
+    least = 2 if has("avx2") and not has("avx512f") else 1
+    return max(-(-count // unit) * unit, least)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .imports import keras, tf
-from .processor import smallest_batch
+from .processor import padded
 
 _VALUES_PER_BATCH = 1_280_000  # eight photos
 _MAX_BATCH = 256
@@ -76,10 +76,11 @@ def in_full_precision() -> Iterator[None]:
 
 
 def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) -> Any:
-    count, least = len(arrays[0]), 1 if size == 1 else smallest_batch()
-    size = size or min(max(_VALUES_PER_BATCH // math.prod(arrays[0].shape[1:]), least), _MAX_BATCH)
-    if 0 < count % size < least:  # a lone image gets a twin
-        arrays = tuple(np.concatenate([array, array[-1:]]) for array in arrays)
+    count, fitting = len(arrays[0]), _VALUES_PER_BATCH // math.prod(arrays[0].shape[1:])
+    size = size or min(max(fitting, padded(1)), _MAX_BATCH)
+    if rest := count % size:  # the last image is repeated
+        gap = min(padded(rest), size) - rest
+        arrays = tuple(np.concatenate([x, *[x[-1:]] * gap]) if gap else x for x in arrays)
     with in_full_precision():
         starts = range(0, count, size)
         parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]

@@ -87,10 +87,12 @@ def test_winograds_method_on_any_tiny_map(height, width):
     np.testing.assert_allclose(layer(x), products._winograd(layer, x), atol=2e-4)
 
 
-@pytest.mark.parametrize("count", [1, 2, 5])
-def test_onednn_on_an_older_processor_gets_no_lone_image(monkeypatch, count):
+def test_onednn_on_an_older_processor_gets_few_sizes_of_batch_and_no_lone_image(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     monkeypatch.setattr(processor, "has", lambda feature: feature == "avx2")
-    x = np.arange(count)
-    doubled, sizes = traces.in_batches(lambda x: (2 * x, 0 * x + len(x)), (x,), 4)
-    assert (doubled.tolist(), sizes.min()) == ((2 * x).tolist(), 2)
+    met = set()
+    for x in map(np.arange, range(1, 50)):
+        doubled, sizes = traces.in_batches(lambda x: (2 * x, 0 * x + len(x)), (x,), 20)
+        assert np.array_equal(doubled, 2 * x)
+        met.update(sizes.tolist())
+    assert met == {2, 3, 4, 6, 8, 12, 16, 20}
