@@ -27,8 +27,6 @@ os.environ["KERAS_HOME"] = _KERAS_HOME.name
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
-# The two workers have a core each.
-tf.config.threading.set_intra_op_parallelism_threads(1)
 # For MirroredStrategy. It has to be set before TensorFlow's first operation.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

@@ -78,7 +78,9 @@ def _cached(pin: Pin) -> str:
     from huggingface_hub import constants, hf_hub_download
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it logs every retry
-    try:  # given a full commit hash that it has cached, the client makes no request
+    try:
+        Path(constants.HF_HUB_CACHE).mkdir(parents=True, exist_ok=True)  # the client hides why not
+        # Given a full commit hash that it has cached, it makes no request.
         return hf_hub_download(pin.repository, FILE, revision=pin.revision, token=False)
     except Exception as error:  # its HTTP library's errors share no base class with its own
         if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):

@@ -101,7 +101,7 @@ def test_a_collapse_is_noticed_and_the_good_model_kept(lessons, digits):
     wrecker = keras.callbacks.LambdaCallback(on_epoch_begin=sabotage)
     history = defend(model, lessons, epochs=4, callbacks=[wrecker], **QUIET)
     assert (history.collapsed, history.best_epoch) == ([3], 2)
-    assert Classifier(model, (0, 1)).predict(digits[0][:3]).tolist() == [7, 2, 1]
+    assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
 
 
 def test_a_checkpoint_of_another_model_is_refused(lessons):
@@ -142,7 +142,8 @@ def test_a_short_run_ends_with_fresh_batch_norm_statistics(lessons, digits, bran
     if branched:  # no chain, and each BatchNorm is called twice
         image = keras.Input((28, 28, 1))
         model = keras.Model(image, layers.Average()([model(image), model(image)]))
-    adam = replace(DEFENSES["pgd"].recipe(0.1), muon=False)  # the quicker in its first few steps
+    # Adam is the quicker in its first few steps.
+    adam = replace(DEFENSES["pgd"].recipe(0.1), muon=False, learning_rate=5e-3)
     defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, recipe=adam, **QUIET)
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
 
