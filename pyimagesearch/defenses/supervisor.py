@@ -40,7 +40,8 @@ class Supervisor(keras.callbacks.Callback):
         self.trainer, self.network = trainer, trainer.network
         self.path, self.validate, self.refresh = Path(path) if path else None, validate, refresh
         check_output(self.path)
-        self.run = run | {"layers": [type(layer).__name__ for layer in leaf_layers(self.network)]}
+        layers = [type(layer).__name__ for layer in leaf_layers(self.network)]
+        self.run: dict[str, Any] = run | {"layers": layers}
         self.before = validate()  # the model's own figures
         self.history, self.best_weights = History(), list[np.ndarray]()
         self.start: str | None = weights_digest(self.network.get_weights())
