@@ -4,7 +4,7 @@ With AVX2 alone they have traps, each a hundred times slower: a convolution of a
 the gradient for a kernel that is dilated, very large or larger than its map. So a command asks for
 them only where it knows that it can avoid those.
 
-Gain: with AVX2 alone, a training step of ResNet18 takes two fifths less time.
+Gain: with AVX2 alone, a gradient of ResNet18 on 64x64 images takes nearly half less time.
 """
 
 import functools
