@@ -22,6 +22,8 @@ from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed import kernels
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
+# Adam is the quicker in its first few steps.
+ADAM = replace(DEFENSES["pgd"].recipe(0.1), muon=False, learning_rate=5e-3)
 
 
 @pytest.fixture(scope="module")
@@ -99,8 +101,9 @@ def test_a_collapse_is_noticed_and_the_good_model_kept(lessons, digits):
             model.set_weights([weight * np.nan for weight in model.get_weights()])
 
     wrecker = keras.callbacks.LambdaCallback(on_epoch_begin=sabotage)
-    history = defend(model, lessons, epochs=4, callbacks=[wrecker], **QUIET)
+    history = defend(model, lessons, epochs=4, recipe=ADAM, callbacks=[wrecker], **QUIET)
     assert (history.collapsed, history.best_epoch) == ([3], 2)
+    assert Classifier(model, (0, 1)).predict(digits[0][:3]).tolist() == [7, 2, 1]
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
 
 
@@ -142,9 +145,7 @@ def test_a_short_run_ends_with_fresh_batch_norm_statistics(lessons, digits, bran
     if branched:  # no chain, and each BatchNorm is called twice
         image = keras.Input((28, 28, 1))
         model = keras.Model(image, layers.Average()([model(image), model(image)]))
-    # Adam is the quicker in its first few steps.
-    adam = replace(DEFENSES["pgd"].recipe(0.1), muon=False, learning_rate=5e-3)
-    defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, recipe=adam, **QUIET)
+    defend(model, (lessons[0][:600], lessons[1][:600]), epochs=4, recipe=ADAM, **QUIET)
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.8
 
 
