@@ -80,9 +80,8 @@ class Supervisor(keras.callbacks.Callback):
         variables = self._variables()
         shapes = [array.shape for array in stored.arrays[: len(variables)]]
         self._refuse_if(shapes != [variable.shape for variable in variables], "another model")
-        # Setting by setting, since a recipe may have gained some.
-        then, now = (run | run.get("recipe", {}) | {"recipe": 0} for run in (stored.run, self.run))
-        for name, value in then.items():
+        now = _settings(self.run)
+        for name, value in _settings(stored.run).items():  # a recipe may have gained some since
             self._refuse_if(value != now.get(name), f"a run that differs in its {name}")
         self._refuse_if(len(stored.history.epochs) > epochs, "a run of more epochs")
 
@@ -154,3 +153,8 @@ class Supervisor(keras.callbacks.Callback):
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.network.variables, *self.trainer.optimizer.variables]
+
+
+def _settings(run: dict[str, Any]) -> dict[str, Any]:
+    """Those of the recipe among the others."""
+    return {name: value for name, value in run.items() if name != "recipe"} | run.get("recipe", {})

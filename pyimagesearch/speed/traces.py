@@ -78,12 +78,11 @@ def in_full_precision() -> Iterator[None]:
 def in_batches(run: Callable[..., Any], arrays: tuple, size: int | None = None) -> Any:
     count, fitting = len(arrays[0]), _VALUES_PER_BATCH // math.prod(arrays[0].shape[1:])
     size = size or min(max(fitting, padded(1)), _MAX_BATCH)
-    if rest := count % size:  # the last image is repeated
-        gap = min(padded(rest), size) - rest
-        arrays = tuple(np.concatenate([x, *[x[-1:]] * gap]) if gap else x for x in arrays)
+    batches: list[Any] = [slice(start, start + size) for start in range(0, count, size)]
+    if (rest := count % size) and (length := min(padded(rest), size)) > rest:
+        batches[-1] = np.minimum(count - rest + np.arange(length), count - 1)  # the last, repeated
     with in_full_precision():
-        starts = range(0, count, size)
-        parts = [run(*(tf.constant(array[i : i + size]) for array in arrays)) for i in starts]
+        parts = [run(*(tf.constant(array[rows]) for array in arrays)) for rows in batches]
     if not isinstance(parts[0], tuple):
         return np.concatenate([part.numpy() for part in parts])[:count]
     outputs = zip(*parts, strict=True)

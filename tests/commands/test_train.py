@@ -145,9 +145,9 @@ def test_a_run_of_format_1_opens_and_resumes(run, refused):
 
 
 def test_a_model_that_only_guesses_is_never_recommended(run, refused):
-    labels = (np.arange(400) % 10 == 0).astype(int)
-    np.savez("data.npz", x=0.5 + 0.1 * np.random.random((400, 4, 4, 1)), y=labels)
-    status, out, _ = run(main, "--data", "data.npz", "--defense", "pgd", "--epochs", 20, "--quiet")
+    labels = (np.arange(3000) % 10 == 0).astype(int)  # too many to learn by heart
+    np.savez("data.npz", x=0.5 + 0.1 * np.random.random((3000, 4, 4, 1)), y=labels)
+    status, out, _ = run(main, "--data", "data.npz", "--defense", "pgd", "--epochs", 8, "--quiet")
     report = read_json("output/report.json")
     assert (status, report["recommended"]) == (1, None)
     assert report["table"]["pgd"]["all_attacks"] > 0.5
