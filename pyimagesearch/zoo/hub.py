@@ -18,6 +18,7 @@ from ..files import PathLike, sha256
 from .loaders import OWN_LOADER
 
 FILE = "model.safetensors"
+_LONGEST_WAIT = 86_400  # seconds. The client overflows on one that is set to mean "for ever".
 
 
 class Pin(NamedTuple):
@@ -78,6 +79,7 @@ def _cached(pin: Pin) -> str:
     from huggingface_hub import constants, hf_hub_download
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it logs every retry
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         Path(constants.HF_HUB_CACHE).mkdir(parents=True, exist_ok=True)  # the client hides why not
         # Given a full commit hash that it has cached, it makes no request.
