@@ -34,8 +34,9 @@ def main() -> None:
             parser.error(f"the suite {suite} needs --cifar FOLDER")
 
     environment = HERE / "work" / "venv"
-    venv.create(environment, with_pip=True)
     python = environment / "bin" / "python"
+    if not python.exists():
+        venv.create(environment, with_pip=True)
     install = [python, "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "-e", HERE.parent, "-r", HERE / "requirements.txt"], check=True)
     subprocess.run([*install, "--no-deps", *WITHOUT_DEPENDENCIES], check=True)

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import keras
 import numpy as np
@@ -33,6 +35,23 @@ def test_no_weights_and_no_network(tmp_path):
     done = python("-m", "predict_normal", "-i", PIG, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert "--model FILE" in done.stderr
+
+
+def test_an_endless_timeout_still_reaches_the_hub(tmp_path):
+    asked = []
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), EmptyHub) as hub:
+        Thread(target=hub.serve_forever, daemon=True).start()
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HUB_OFFLINE": "0"}
+        settings |= {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": str(10**9)}
+        python("-c", "from pyimagesearch.zoo import hub; hub.read_weights()", **settings)
+        hub.shutdown()
+    assert asked[0].endswith("/model.safetensors")
 
 
 def test_a_cache_folder_that_cannot_be_used_is_named(tmp_path):
