@@ -23,18 +23,21 @@ class Cost(NamedTuple):
 
 def command(*arguments: object, repeats: int = 1) -> Cost:
     """The median cost of `python *arguments`, start to exit. Its output goes to a log file."""
-    costs = []
     WORK.mkdir(exist_ok=True)
-    for _ in range(repeats):
-        with (WORK / "commands.log").open("a") as log:
-            start = time.perf_counter()
-            line = [sys.executable, *map(str, arguments)]
-            child = subprocess.Popen(line, cwd=ROOT, stdout=log, stderr=log)
-            _, status, usage = os.wait4(child.pid, 0)
-        if os.waitstatus_to_exitcode(status) not in (0, 1):
-            raise SystemExit(f"{' '.join(line)} failed; see {log.name}")
-        costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 2**20))
+    # Through a small process, since Linux counts a parent's peak memory as its child's too.
+    line = [sys.executable, __file__, *map(str, arguments)]
+    costs = [map(float, subprocess.check_output(line).split()) for _ in range(repeats)]
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def _measure(arguments: list[str]) -> Cost:
+    with (WORK / "commands.log").open("a") as log:
+        start = time.perf_counter()
+        child = subprocess.Popen([sys.executable, *arguments], cwd=ROOT, stdout=log, stderr=log)
+        _, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 1):
+        raise SystemExit(f"python {' '.join(arguments)} failed; see {log.name}")
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 2**20)
 
 
 def call[T](function: Callable[[], T]) -> tuple[float, T]:
@@ -53,3 +56,7 @@ def run_named(*parts: Callable[[], None]) -> None:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(f"\n{part.__name__}: {part.__doc__}", flush=True)
             part()
+
+
+if __name__ == "__main__":
+    print(*_measure(sys.argv[1:]))
