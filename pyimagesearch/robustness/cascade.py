@@ -23,7 +23,7 @@ _WAVE_VALUES, _WAVE_PRODUCTS, _SMALLEST_WAVE = 200_000, 50_000_000, (2, 16)
 # A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
 # AutoAttack's, then go to a first wave of the closest: this share of those that stand.
 _SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
-_FEW, _REFINING, _MANY = 30, 1000, 5000  # queries
+_FEW, _PROBING, _REFINING, _MANY = 30, 300, 1000, 5000  # queries
 _WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "min-norm": 0.05}
 _WAVES |= {"refine": 0.06, "square": 0.016}
 
@@ -32,6 +32,8 @@ _WAVES |= {"refine": 0.06, "square": 0.016}
 _LARGE_IMAGE, _LARGE_MODEL = 25_000, 100_000_000  # values; products for an image
 _NEAR, _HALFWAY = 0.8, 0.5  # shares of that way
 _RIVALLING = 0.25  # of the gradients' progress: where Square gets that far, they may mislead
+
+_IMPROVEMENT = 0.02  # of the way: on other models, they may if Square adds that much to their best
 
 
 @dataclass
@@ -214,11 +216,22 @@ def _square(chunk: Chunk) -> None:
         chunk.run(attacks.square, rows, queries=_REFINING, start=chunk.best[rows])
 
     rows = chunk.open_rows()
-    progress = 1 - chunk.margin[rows] / np.minimum(chunk.clean_margin[rows], -1e-30)
+    before = chunk.margin[rows]
+    progress = 1 - before / np.minimum(chunk.clean_margin[rows], -1e-30)
     margins = chunk.run(attacks.square, rows, queries=_FEW)
+    if (margins < before).all() and not (chunk.is_large or _can_be_improved(chunk)):
+        return
     rows = rows[chunk.has_come(_RIVALLING * progress, rows, margins)]
     chunk.in_waves(_WAVES["refine"], refine, rows)
     chunk.in_waves(_WAVES["square"], partial(chunk.run, attacks.square, queries=_MANY), rows)
+
+
+def _can_be_improved(chunk: Chunk) -> bool:
+    """Whether Square adds to the closest images' best points. Sound gradients leave it little."""
+    rows = chunk.open_rows()[: chunk.smallest_wave]
+    before = chunk.margin[rows]
+    margins = chunk.run(attacks.square, rows, queries=_PROBING, start=chunk.best[rows])
+    return bool((margins - before > _IMPROVEMENT * -chunk.clean_margin[rows]).any())
 
 
 class Stage(NamedTuple):

@@ -1,4 +1,4 @@
-"""On large images the cascade saves long runs. It must still reach a known optimum."""
+"""The cascade saves long runs where it can. It must still reach a known optimum."""
 
 import keras
 import numpy as np
@@ -31,3 +31,15 @@ def test_square_still_sees_past_a_useless_gradient():
     data = np.full((2, *SHAPE), 0.5), [0, 0]
     (result,) = evaluate(Classifier(model, (0, 1)), data, 0.15, checks=False).results
     assert (result.after["apgd-t"], result.after["square"]) == (1, 0)
+
+
+def test_square_finishes_what_a_partial_gradient_began():
+    """The gradient sees the left half, and gets further than a short Square but not far enough."""
+    image = keras.Input((16, 16, 1))
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (16, 8, 1)).astype("f")
+    seen = keras.ops.mean((image[:, :, :8] - 0.5) * signs, axis=(1, 2, 3))
+    hidden = keras.ops.stop_gradient(keras.ops.mean(image[:, :, 8:] - 0.5, axis=(1, 2, 3)))
+    model = keras.Model(image, keras.ops.stack([0 * seen + 0.116, seen + hidden / 4], axis=1))
+    data = np.full((4, 16, 16, 1), 0.5), [0] * 4
+    (result,) = evaluate(Classifier(model, (0, 1)), data, 0.1, checks=False).results
+    assert (result.after["min-norm"], result.after["square"]) == (1, 0)
