@@ -46,7 +46,9 @@ def art() -> None:
         robust = np.mean(~pgd(classifier, *test, EPS, steps=10).success)
         show(name, f"clean {clean:.1%}", f"under PGD-10 {robust:.1%}")
 
-    report("ours", Classifier(load_model(RUN / "pgd.keras")))
+    # The script writes one file just before it trains, and the other just after.
+    began, ended = ((RUN / f"{name}.keras").stat().st_mtime for name in ("original", "pgd"))
+    report(f"ours, {ended - began:.0f} s", Classifier(load_model(RUN / "pgd.keras")))
 
     def batch(rows: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         varied = variation.varied(images[rows], recipe.shift, np.ones(len(rows), bool)).numpy()

@@ -21,7 +21,7 @@ from pyimagesearch.speed.imports import keras
 from pyimagesearch.speed.processor import prefer_onednn
 
 CIFAR = cifar_folder()
-OUR_EPOCHS, THEIR_EPOCHS = 2, (2, 4, 6)
+OUR_EPOCHS, THEIR_EPOCHS = 2, (2, 3, 4, 6)
 SCORED = 4000
 
 
