@@ -12,7 +12,7 @@ from pyimagesearch.datasets import load_data
 from pyimagesearch.speed.imports import start_tensorflow
 from pyimagesearch.zoo import load_classifier
 
-EPS = 0.1
+EPS, DIGITS = 0.1, 1000
 SIZES = np.linspace(0, EPS, 11)
 
 
@@ -41,7 +41,7 @@ def main(arguments: Arguments) -> int:
     start_tensorflow()
     names = ("undefended", "finetune", "pgd")
     models = {name: load_classifier(folder / f"{name}.keras") for name in names}
-    x, y = load_data().test.first(1000).arrays()
+    x, y = load_data().test.first(DIGITS).arrays()
 
     def along(name: str, end: np.ndarray) -> list[float]:
         """The accuracy on the way from the clean images to `end`."""
@@ -52,7 +52,7 @@ def main(arguments: Arguments) -> int:
     shown = {"clean": x[:1], "random signs": noisy[:1], "the gradient's signs": old[:1]}
     images = {f"{k}\nseen as {models['undefended'].predict(v)[0]}": v[0] for k, v in shown.items()}
     curves = {"random signs": along("undefended", noisy), "gradient": along("undefended", old)}
-    draw(folder / "why-attacks.png", {"1,000 digits": curves}, images)
+    draw(folder / "why-attacks.png", {f"{DIGITS:,} digits": curves}, images)
 
     panels = {
         name: {

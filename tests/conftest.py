@@ -47,6 +47,12 @@ def short_waves(monkeypatch):
     monkeypatch.setattr(cascade, "_SMALLEST_WAVE", (2, 2))
 
 
+@pytest.fixture
+def quick_table(monkeypatch):
+    """For tests of training that do not read its last column: the cascade ends after PGD."""
+    monkeypatch.setattr(cascade, "ATTACKS", {x: cascade.ATTACKS[x] for x in ("fgsm", "pgd")})
+
+
 @pytest.fixture(scope="session")
 def strategy():
     """One for all tests: two strategies in a process give their collectives the same keys."""

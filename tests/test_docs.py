@@ -59,7 +59,8 @@ def test_snippets_as_typed(page, readers_files):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
-def test_commands(page, readers_files, run, short_waves):
+def test_commands(page, readers_files, run, short_waves, monkeypatch):
+    monkeypatch.setattr("docs.why.DIGITS", 100)
     for script, *arguments in commands(page):
         module = importlib.import_module(script.removesuffix(".py").replace("/", "."))
         if script.startswith("train"):

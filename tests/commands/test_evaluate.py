@@ -8,6 +8,8 @@ from pyimagesearch.evaluate import main
 from pyimagesearch.robustness.report import Result
 from pyimagesearch.zoo.files import save_model
 
+pytestmark = pytest.mark.usefixtures("short_waves")
+
 
 def test_curve_examples_and_figure(run, digit_file, digits):
     flags = ("--json", "r.json", "--save-adversarial", "a.npz", "--figure", "f.png")

@@ -85,7 +85,7 @@ def test_hardening_that_does_not_help_exits_1(run, data, guide_model):
     assert "keep the original" in out
 
 
-def test_a_loader_with_a_custom_layer(run, data, digit_model):
+def test_a_loader_with_a_custom_layer(run, data, digit_model, quick_table):
     Path("mine.py").write_text(LOADER)
     exec(LOADER, space := {})
     keras.Sequential([keras.Input((28, 28, 1)), space["Halve"](), digit_model]).save("custom.keras")
@@ -97,7 +97,7 @@ def test_a_loader_with_a_custom_layer(run, data, digit_model):
     assert 0 < np.abs(new - old).max() < old.std()
 
 
-def test_photos_but_no_model(run):
+def test_photos_but_no_model(run, quick_table):
     labels = np.arange(60) % 2
     images = 0.2 * np.random.random((60, 8, 8, 3)) + 0.8 * np.eye(3)[labels, None, None]
     write_class_folders("photos", images, labels, ["red", "green"])

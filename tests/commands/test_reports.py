@@ -19,6 +19,8 @@ from pyimagesearch.robustness import evaluate
 from pyimagesearch.robustness.baseline import Comparison
 from pyimagesearch.robustness.gallery import Example, weakest
 
+pytestmark = pytest.mark.usefixtures("short_waves")
+
 NAMES = ["=1+1", "@émile, $x$", '<img src=x onerror="alert(1)">']
 FLAGS = ("--model", "m.keras", "--input-range", 0, 1, "--data", "data", "--classes", "names.txt")
 QUICK = ("--attacks", "fgsm")  # which is exact on two linear classes

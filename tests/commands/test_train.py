@@ -65,7 +65,7 @@ def test_the_default_run(run, refused, data):
     assert (mixed["best_epoch"], "val_robust_accuracy" in mixed["epochs"][0]) == (4, False)
 
 
-def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data):
+def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data, quick_table):
     flags = ("--defense", "finetune", "mixed", "--epochs", 1, "--seed", 5, "--quiet")
     run(main, *data, *flags, "--output-dir", "first")
     arrays = dict(np.load("data.npz"))
@@ -78,7 +78,7 @@ def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data):
         assert np.array_equal(weights(f"first/{name}.keras"), weights(f"second/{name}.keras"))
 
 
-def test_the_published_protocol_says_that_it_leaks(run, data):
+def test_the_published_protocol_says_that_it_leaks(run, data, quick_table):
     out = run(main, *data, "--defense", "finetune", "--epochs", 1, "--finetune-split", "test")[1]
     assert "fine-tunes on the test images" in out
 
@@ -87,7 +87,8 @@ def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(run, mo
     labels = np.arange(61) % 3
     images = 0.3 * np.random.random((61, 10, 12, 3)) + 0.7 * np.eye(3)[labels, None, None]
     write_class_folders(".", images[:60], labels[:60], ["red", "green", "blue"])
-    assert run(main, "--data", ".", "--defense", "pgd", "--eps", "8/255", "--epochs", 15)[0] == 0
+    status, out, _ = run(main, "--data", ".", "--defense", "pgd", "--eps", "8/255", "--epochs", 15)
+    assert (status, "the network photo" in out, "collapsed" in out) == (0, True, False)
     assert run(main, "--resume")[0] == 0
     assert Path("output/classes.txt").read_text().split() == ["blue", "green", "red"]
 
@@ -101,7 +102,7 @@ def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(run, mo
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_resume_after_a_kill_but_not_before(run, refused, data):
+def test_resume_after_a_kill_but_not_before(run, refused, data, quick_table):
     script = [sys.executable, ROOT / "train_adversarial_defense.py", *data, "--defense", "pgd"]
     with subprocess.Popen([*script, "--epochs", "8", "--quiet"]) as child:
         while not Path("output/checkpoints/pgd.npz").exists():
@@ -118,7 +119,7 @@ def test_resume_after_a_kill_but_not_before(run, refused, data):
     assert np.array_equal(undefended, weights("output/undefended.keras"))
 
 
-def test_a_run_of_format_1_opens_and_resumes(run, refused):
+def test_a_run_of_format_1_opens_and_resumes(run, refused, quick_table):
     """Release 0.1.0 made it from 130 shrunken digits, and was stopped after 10 of 30 epochs."""
     shutil.unpack_archive(Path(__file__).with_name("format1_run.tar.xz"), filter="data")
     undefended = weights("run/undefended.keras")
@@ -180,7 +181,7 @@ def test_an_empty_class_and_huge_images_are_refused(refused, digits):
     assert not Path("output").exists()
 
 
-def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch):
+def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch, quick_table):
     calls = Counter()
 
     def counted(function):
@@ -196,7 +197,7 @@ def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch):
     assert (report["test_images"], report["settings"]["learning_rate"]) == (40, 0.002)
 
 
-def test_a_high_effort_widens_the_network_and_is_kept_on_resuming(run, refused, data):
+def test_a_high_effort_widens_the_network_and_is_kept_on_resuming(run, refused, data, quick_table):
     flags = (*data, "--effort", "high", "--epochs", 1, "--limit", 100, "--quiet")
     assert "tutorial's effort" in refused(main, *flags, "--defense", "finetune")
     run(main, *flags, "--defense", "pgd")

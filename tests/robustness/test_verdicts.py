@@ -49,13 +49,13 @@ def test_square_is_measured_against_the_survivors():
     assert "Square broke 50.0% of the images that" in check_square(result)[0]
 
 
-@pytest.mark.parametrize(("count", "is_exact"), [(150, True), (2000, False)])
+@pytest.mark.parametrize(("count", "is_exact"), [(150, True), (600, False)])
 def test_the_table_shows_an_estimate_as_a_range(
     digit_classifier, mnist, count, is_exact, short_waves
 ):
     test = from_arrays(*next(mnist.test.first(count).chunks()))
     row, _ = scoreboard.score(
-        digit_classifier, digit_classifier, test, 0.05, seed=0, progress=False
+        digit_classifier, digit_classifier, test, 0.05, seed=0, progress=False, sample=150
     )
     cell = scoreboard.table({"model": row}).splitlines()[1].split()[5]
     assert 0 < row["all_attacks_low"] <= row["all_attacks_high"] <= row["fresh_pgd"]
