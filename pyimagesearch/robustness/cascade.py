@@ -33,7 +33,8 @@ _LARGE_IMAGE, _LARGE_MODEL = 25_000, 100_000_000  # values; products for an imag
 _NEAR, _HALFWAY = 0.8, 0.5  # shares of that way
 _RIVALLING = 0.25  # of the gradients' progress: where Square gets that far, they may mislead
 
-_IMPROVEMENT = 0.02  # of the way: on other models, they may if Square adds that much to their best
+# A small model's gradients may mislead if Square adds this share of the way to their best points.
+_IMPROVEMENT = 0.02
 
 
 @dataclass
