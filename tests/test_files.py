@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pyimagesearch.cli.figures import draw_training
+from pyimagesearch.defenses.checkpoints import History
 from pyimagesearch.errors import InputError
 from pyimagesearch.files import check_output, write_json
 
@@ -35,7 +36,7 @@ def test_a_pipe_is_written_through():
 def test_a_full_disk_is_named(name):
     Path(name).symlink_to("/dev/full")
     with pytest.raises(InputError, match=f"{name}: No space left"):
-        draw_training(name, {"model": [{"loss": 1, "accuracy": 1}]})
+        draw_training(name, {"model": History([{"loss": 1, "accuracy": 1}], best_epoch=1)})
     assert Path(name).is_char_device()
 
 

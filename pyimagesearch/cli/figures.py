@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, PercentFormatter
 
+from ..defenses.checkpoints import History
 from ..files import PathLike, atomic
 from ..images import fit
 from ..photo import Adversary
@@ -102,25 +103,29 @@ def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
             axes.imshow(image.clip(0, 1), cmap="gray", vmin=0, vmax=1, extent=place)
             lines = (line if len(line) < 15 else f"{line:.13}…" for line in caption.split("\n"))
             colour = "darkgreen" if right else "firebrick"
-            axes.text(x, y - 0.46, "\n".join(lines), ha="center", color=colour, fontsize=size)
+            axes.text(
+                x, y - down - 0.06, "\n".join(lines), ha="center", color=colour, fontsize=size
+            )
     axes.set(xlim=(-0.5, max(map(len, rows.values())) - 0.5), ylim=(len(rows) * pitch, 0))
     axes.set_axis_off()
 
 
-def draw_training(path: PathLike, histories: Mapping[str, Sequence[Mapping[str, float]]]) -> None:
+def draw_training(path: PathLike, histories: Mapping[str, History]) -> None:
     """A column for each model: its loss, and its accuracies, by epoch."""
     lines = {"accuracy": "training batches", "val_accuracy": "clean, held out"}
     lines["val_robust_accuracy"] = "robust, held out"
     lines |= {"seen_accuracy": "clean, seen before", "seen_robust_accuracy": "robust, seen before"}
     with _figure(path, 4 * len(histories), 7) as figure:
         grid = figure.subplots(2, len(histories), squeeze=False, sharex="col")
-        for (top, bottom), (name, logs) in zip(grid.T, histories.items(), strict=True):
-            epochs = range(1, len(logs) + 1)
+        for (top, bottom), (name, history) in zip(grid.T, histories.items(), strict=True):
+            logs, epochs = history.epochs, range(1, len(history.epochs) + 1)
             top.plot(epochs, [log.get("loss", np.nan) for log in logs], ".-")
             top.set(title=name, ylabel="training loss")
             for key, label in lines.items():
                 if key in logs[0]:
                     bottom.plot(epochs, [log.get(key, np.nan) for log in logs], ".-", label=label)
+            if history.best_epoch:
+                bottom.axvline(history.best_epoch, color="grey", linestyle=":", label="kept")
             bottom.set(xlabel="epoch", ylabel="accuracy")
             bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             bottom.yaxis.set_major_formatter(PercentFormatter(1))

@@ -97,6 +97,7 @@ class Run:
         recipe = recipe_for(defense, args.eps, args.effort, depth, checkpoint, may_widen=may_widen)
         keras.utils.set_random_seed(self.args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
+        self.info(f"{name} gets the network {args.arch or recipe.arch}")
         if defense.initialise:
             defense.initialise(model)
         if defense.builds_on_undefended:
@@ -132,8 +133,10 @@ class Run:
             self.unfit[name] = f"{str(error).partition(', so ')[0]}, and was not saved"
             self.histories[name] = read_checkpoint(checkpoint).history
             return False
-        if history.collapsed and (best := history.best_epoch):
-            info(f"note: {name} collapsed in epoch {history.collapsed[0]}; epoch {best} is kept")
+        # A new network guesses at first, which is no news.
+        later = [epoch for count, epoch in enumerate(history.collapsed, 1) if epoch > count]
+        if later and (best := history.best_epoch):
+            info(f"note: {name} collapsed in epoch {later[0]}; epoch {best} is kept")
         self.histories[name] = history
         return True
 

@@ -42,9 +42,8 @@ def with_stored_settings(args: Namespace) -> Namespace:
     }
     for name in given.keys() - {"data", "defense"}:  # data may move, and defenses may be added
         if earlier and given[name] != earlier[name]:
-            raise InputError(
-                f"the run to resume had another {flag(name)}; drop it, or {_ELSEWHERE}"
-            )
+            was = f"no {flag(name)}" if earlier[name] is None else f"{flag(name)} {earlier[name]}"
+            raise InputError(f"the run to resume had {was}; drop the flag, or {_ELSEWHERE}")
     names = read_class_names(args.classes) if args.classes else earlier.get("classes")
     facts = {
         "resumed": bool(earlier),
@@ -65,7 +64,7 @@ def _check_settings(args: Namespace, given: dict) -> None:
     Budget(args.eps)
     check_rate(args.learning_rate)
     if args.effort == "high" and args.defense == ["finetune"]:
-        raise InputError("finetune keeps to the tutorial's effort; give --epochs, or --defense pgd")
+        raise InputError("finetune is the tutorial's; drop --effort, or add --defense pgd")
     if not args.model:
         for name in given.keys() & PIPELINE_DEFAULTS:
             raise InputError(f"{flag(name)} is for your own model; add --model, or leave it out")

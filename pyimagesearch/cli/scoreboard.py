@@ -87,7 +87,7 @@ def save(run: Run, test: Split, scores: Mapping[str, Scores], best: str | None) 
     }
     write_json(folder / "report.json", report)
     if run.histories:
-        draw_training(folder / "training.png", {n: h.epochs for n, h in run.histories.items()})
+        draw_training(folder / "training.png", run.histories)
     draw(folder / "examples.png", run.models, test, args.eps, run.names)
     run.info(f"report.json, the pictures and any models are in {folder}")
 
@@ -184,7 +184,7 @@ def draw(
     for name, judge in judges.items():
         fresh = attacks.pgd(judge, clean, labels, eps).images
         shown += [(name, "clean", clean), (name, "old FGSM", old), (name, "fresh PGD", fresh)]
-    rows = {
+    rows = {"true class": captioned(clean, labels, labels, names)} | {
         f"{name}\n{attack}": captioned(images, judges[name].predict(images), labels, names)
         for name, attack, images in shown
     }

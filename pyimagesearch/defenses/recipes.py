@@ -11,7 +11,7 @@ from ..attacks import pgd
 from ..classifier import Classifier
 
 EFFORTS = ("normal", "high")
-_MOST_EPOCHS = 200
+_MOST_EPOCHS = 200  # that few images get. A recipe of over four times as many steps gets more.
 NEARLY_LINEAR = 8.5 / 255  # an eps within which few steps of an attack do as well as many
 
 
@@ -42,7 +42,8 @@ class Recipe:
         return -(-self.batch_size // 2) if are_few else self.batch_size
 
     def epochs_for(self, steps_per_epoch: int) -> int:
-        return max(self.epochs, min(math.ceil(self.fewest_steps / steps_per_epoch), _MOST_EPOCHS))
+        most = max(_MOST_EPOCHS, self.fewest_steps // 4)
+        return max(self.epochs, min(math.ceil(self.fewest_steps / steps_per_epoch), most))
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:

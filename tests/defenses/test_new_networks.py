@@ -38,7 +38,7 @@ def test_networks_stay_small_at_any_size(name):
 
 
 @pytest.mark.parametrize("defense", DEFENSES)
-@pytest.mark.parametrize(("channels", "batches"), [(1, 8), (1, 400), (3, 8), (3, 400)])
+@pytest.mark.parametrize(("channels", "batches"), [(1, 1), (1, 8), (1, 400), (3, 4), (3, 400)])
 def test_a_high_effort_is_more_training(defense, channels, batches):
     normal, high = (
         recipe_for(DEFENSES[defense], 8 / 255, effort, channels, None).epochs_for(batches)
