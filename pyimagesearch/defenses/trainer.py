@@ -103,7 +103,7 @@ class Trainer(keras.Model):
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         forgets_fast = self.is_fused or self.defense.logits
-        has_caught_up = forgets_fast and int(self.optimizer.iterations) >= _MEMORY
+        has_caught_up = forgets_fast and self.optimizer.iterations.numpy() >= _MEMORY
         if statistics.moving_statistics(self.network) and not has_caught_up:
             examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]

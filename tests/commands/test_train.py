@@ -199,7 +199,7 @@ def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch, q
 
 def test_a_high_effort_widens_the_network_and_is_kept_on_resuming(run, refused, data, quick_table):
     flags = (*data, "--effort", "high", "--epochs", 1, "--limit", 100, "--quiet")
-    assert "tutorial's effort" in refused(main, *flags, "--defense", "finetune")
+    assert "drop --effort" in refused(main, *flags, "--defense", "finetune")
     run(main, *flags, "--defense", "pgd")
     assert keras.saving.load_model("output/pgd.keras").name.startswith("wide_cnn")
     assert "--effort" in refused(main, "--resume", "--effort", "normal")
