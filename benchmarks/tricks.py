@@ -70,7 +70,9 @@ def tuning() -> None:
     """A fine-tuning step of ResNet18 on 64 images of 64x64, with both tricks and without each."""
     images, labels = np.random.random((1000, 64, 64, 3)), np.arange(1000) % 10
     model, times = with_new_head("resnet18", from_arrays(images, labels), 10), []
-    clock = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: times.append(time.monotonic()))
+    clock = keras.callbacks.LambdaCallback(
+        on_batch_end=lambda *_, **__: times.append(time.monotonic())
+    )
     for name, switch in {
         "both": nullcontext(),
         "without products": patch.object(products, "is_tiny", return_value=False),
