@@ -46,15 +46,21 @@ def processor() -> None:
 
 
 def convolutions() -> None:
-    """A batched gradient with our gradients, then with TensorFlow's."""
-    for name in ("ours", "stock"):
-        digits = Classifier(SimpleCNN.build(28, 28, 1, 10), (0, 1))
-        for classifier, count in ((digits, 1024), (load_classifier(), 8)):
-            x, labels = np.random.random((count, *classifier.photo_shape)), np.zeros(count, int)
-            state = {"x": x, "labels": labels, "targets": labels + 1}
-            seconds = best(partial(measure_gradient, classifier, cross_entropy, state))
-            show(name, classifier.model.name, f"{1e3 * seconds:.0f} ms")
-        FAST_GRADIENTS.clear()
+    """A batched gradient with our gradients and with TensorFlow's, timed in turns."""
+
+    def digits() -> Classifier:
+        return Classifier(SimpleCNN.build(28, 28, 1, 10), (0, 1))
+
+    for load, count in ((digits, 1024), (load_classifier, 8)):
+        ours, stock = load(), load()
+        x, labels = np.random.random((count, *ours.photo_shape)), np.zeros(count, int)
+        state = {"x": x, "labels": labels, "targets": labels + 1}
+        jobs = [partial(measure_gradient, each, cross_entropy, state) for each in (ours, stock)]
+        jobs[0]()
+        with patch.dict(FAST_GRADIENTS, clear=True):  # which the first call's trace keeps
+            jobs[1]()
+        medians = 1e3 * np.median([[call(job)[0] for job in jobs] for _ in range(7)], axis=0)
+        show(ours.model.name, f"ours {medians[0]:.0f} ms", f"stock {medians[1]:.0f} ms")
 
 
 def kernels() -> None:

@@ -1,6 +1,7 @@
 """A convolution's gradient for its input, computed as a forward convolution.
 
-Gain: a gradient takes a quarter less time for SimpleCNN, and a twentieth less for ResNet50.
+Gain: with oneDNN, a gradient of SimpleCNN takes an eighth to a quarter less time. Without it, one
+of ResNet50 takes a fifth less, and SimpleCNN's a seventh more.
 """
 
 import tensorflow as tf

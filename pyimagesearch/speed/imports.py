@@ -1,6 +1,6 @@
 """TensorFlow and Keras, imported on first use.
 
-Gain: `--help` and a refusal take 0.2 s, and the commands' import takes 3.1 s for 4.4 s.
+Gain: `--help` and a refusal take under half a second, and the commands' import a third less time.
 """
 
 import gc

@@ -4,7 +4,7 @@
 short for the momentum of its BatchNorm, the moving averages forget faster, or the trained model
 would be near useless. Fine-tuning also uses it to make BatchNorm alone learn.
 
-Gain: SimpleCNN trains 1.9 times as fast.
+Gain: SimpleCNN trains 1.2 to 1.9 times as fast, depending on the processor.
 """
 
 import math

@@ -2,7 +2,7 @@
 
 A pretrained network ends in such layers, and TensorFlow's CPU kernels are slow on them.
 
-Gain: a step of ResNet18 on 64x64 images takes a third less time.
+Gain: a step of ResNet18 on 64x64 images takes a third less time, or without oneDNN two thirds.
 """
 
 from typing import Any
