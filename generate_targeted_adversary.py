@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pyimagesearch.adversary import Settings, clip_eps, generate_targeted_adversaries, print_step
 from pyimagesearch.cli import Arguments, command, flags, info, photos
+from pyimagesearch.cli.attack_log import AttackLog
 from pyimagesearch.cli.folders import PhotoList, plan_outputs
 from pyimagesearch.cli.resuming import keep_earlier_results
 from pyimagesearch.images import OUTPUT_SUFFIXES, preprocess_image, read_mask
@@ -76,12 +77,12 @@ def main(arguments: Arguments) -> int:
     names = photos.names_of(*models.values())
     classes = photos.find_classes(names, *typed)  # the one to leave, and the one to reach
 
-    report = photos.Report(args, inputs, outputs, names)
+    log = AttackLog(args, inputs, outputs, names)
     brief = args.quiet or inputs.many
 
     with inputs:  # saves the JSON, even after Ctrl-C
         if args.resume:
-            keep_earlier_results(report, models, classes, settings)
+            keep_earlier_results(log, models, classes, settings)
 
         info("generating perturbation...", args.quiet)
         canvases = inputs.read(canvas_for, [*models.values()], settings)  # resized, when needed
@@ -91,12 +92,12 @@ def main(arguments: Arguments) -> int:
             for path, result in inputs.paired(results, bar=not args.quiet):
                 with inputs.going_on(path):  # an error here does not end a folder
                     info(f"creating {'un' * args.untargeted}targeted adversarial example...", brief)
-                    report.record(path, result)
+                    log.record(path, result)
                     if result.success:
                         result.save(outputs[path])
                     info("running inference on the adversarial example...", brief)
-                    report.print(path, result)
-    return report.finish()
+                    log.print(path, result)
+    return log.finish()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ python train_adversarial_defense.py                   the tutorial, then PGD tra
 python train_adversarial_defense.py --limit 1000      the same on a few images, to try an edit
 python train_adversarial_defense.py --defense ibp --eps 0.3
 python train_adversarial_defense.py --model mine.keras --data photos --eps 4/255
+
+Each run needs an --output-dir of its own.
 """
 
 from argparse import Namespace
@@ -11,7 +13,8 @@ from pathlib import Path
 
 from pyimagesearch.cli import Arguments, command, flags, info, run_folder, scoreboard
 from pyimagesearch.cli.hardening import harden
-from pyimagesearch.cli.run import MAX_SIDE, Run
+from pyimagesearch.cli.run import Run
+from pyimagesearch.cli.run_data import MAX_SIDE
 from pyimagesearch.defenses import DEFENSES
 from pyimagesearch.defenses.feeding import batches
 from pyimagesearch.defenses.networks import NETWORKS
@@ -29,7 +32,7 @@ def parse(arguments: Arguments) -> Namespace:
         "--defense",
         nargs="+",
         choices=run_folder.DEFENSE_NAMES,
-        help="(finetune pgd; or pgd alone)",
+        help="those to train (finetune pgd; with --model, pgd)",
     )
     add("--eps", type=flags.fraction, help="the change to resist (0.1; with --model, 4/255)")
     add("--effort", choices=EFFORTS, help="high: a wider network, or more epochs (normal)")
@@ -44,6 +47,7 @@ def parse(arguments: Arguments) -> Namespace:
     add("--resume", action="store_true", help="go on with the run in that folder")
     add("--seed", type=number(0), metavar="N", help="the same seed repeats a run (0)")
     flags.add_model(parser, to_train=True)
+    # The defaults are in zoo/runs.py, since a run to resume brings its own.
     return run_folder.with_stored_settings(parser.parse_args(arguments))
 
 
@@ -118,7 +122,7 @@ def main(arguments: Arguments) -> int:
         for name in args.defense:
             if name != "finetune":
                 run.train_new(name)
-        scores = scoreboard.attack_all(run, run.test)
+        scores = scoreboard.score_all(run, run.test)
         scoreboard.save(run, run.test, scores, scoreboard.recommend(run, scores))
 
     # The tutorial's fine-tuning is expected to fail. The other defenses are not.

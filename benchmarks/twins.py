@@ -46,7 +46,10 @@ def _parts(layer: keras.Layer) -> list[nn.Module]:
         return [ChannelsLastFlatten()]
     if isinstance(layer, layers.Dropout):
         return [nn.Dropout(layer.rate)]
-    return [] if getattr(layer, "activation", None) is keras.activations.softmax else [nn.ReLU()]
+    if isinstance(layer, layers.GlobalAveragePooling2D):
+        return [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    activation = getattr(layer, "activation", keras.activations.relu).__name__
+    return {"relu": [nn.ReLU()], "silu": [nn.SiLU()], "softmax": []}[activation]
 
 
 def _load(module: nn.Module, *weights: torch.Tensor) -> nn.Module:

@@ -18,7 +18,7 @@ from .zoo import like_resnet50
 
 # A level is one step of an 8-bit pixel. The loop counts in levels, as the tutorial does.
 EPS = 2 / 255
-CONFIDENCE = 0.99
+STEPS, CONFIDENCE = 500, 0.99
 FAR_ENOUGH = 3.0  # this cross-entropy leaves the original class 5%
 
 
@@ -29,7 +29,7 @@ def clip_eps(tensor: Any, eps: float) -> tf.Tensor:
 
 @compiled  # like tf.function
 def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: Any) -> tuple:
-    """For each image: the loss, its gradient and, for the stop, the target's lead and odds."""
+    """For each image: the loss, its gradient and, for the stop, the target's margin and odds."""
     sccLoss = tf.nn.sparse_softmax_cross_entropy_with_logits
     with tf.GradientTape() as tape:
         tape.watch(adversary)
@@ -51,7 +51,8 @@ def loss_and_gradient(model: Classifier, adversary: Any, classIdx: Any, target: 
 
 def _decay(step: int, steps: int) -> float:
     """From 1: most of the rate is gone within ten steps, and a fifth lasts for hard images."""
-    return (0.9 / (1 + step / 3) + 0.2 / (1 + step / 150)) / 1.1
+    brief, lasting = 9 / (1 + step / 3), 2 / (1 + step / 150)  # halved after 3 and 150 steps
+    return (brief + lasting) / (9 + 2)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def generate_targeted_adversaries(
     delta: tf.Variable,
     classIdx: Any,
     target: Any,
-    steps: int = 500,
+    steps: int = STEPS,
     *,
     eps: float = EPS,
     confidence: float = CONFIDENCE,
@@ -106,9 +107,8 @@ def generate_targeted_adversaries(
         raise InputError("baseImage and delta must both be (n, height, width, channels)")
     goals = [*_goals(model, classIdx, target, len(baseImage))]
     views, search, levels = views or Views(baseImage), search or Search(), whole_levels(eps)
-    rate, step = learning_rate or search.first_step * levels, 0
+    rate = learning_rate or search.first_step * levels
     optimizer = keras.optimizers.Adam(
-        learning_rate=lambda: rate * search.decay(step, steps),  # it reads the loop's `step`
         beta_1=search.beta_1,
         beta_2=search.beta_2,
         epsilon=1e-20,  # the gradient for one level can be smaller than the usual epsilon
@@ -118,27 +118,34 @@ def generate_targeted_adversaries(
     rows = np.arange(len(baseImage))  # the images that are not done yet
 
     for step in range(steps + 1):
-        gradient, figures = np.zeros(delta.shape, np.float32), []
-        for classifier, *classes in goals:  # usually there is one model, and one view of an image
-            adversary, pull_back = views.render(classifier, delta.numpy(), rows)  # image + delta
-            goal = (each[rows].repeat(len(adversary) // len(rows)) for each in classes)
-            totalLoss, slope, lead, logOdds = search.loss_and_gradient(classifier, adversary, *goal)
-            gradient += pull_back(slope)
-            figures.append(np.reshape([totalLoss, lead, logOdds], (3, len(rows), -1)))
-        totalLoss, lead, logOdds = np.concatenate(figures, axis=2)  # each is (rows, views)
-
-        done = best.update(delta.numpy(), rows, lead, logOdds)
+        gradient, totalLoss, margins, logOdds = _measure(goals, views, search, delta.numpy(), rows)
+        done = best.update(delta.numpy(), rows, margins, logOdds)
         last = all(done) or step == steps
         on_step(step, dict(zip(rows, totalLoss.mean(axis=1), strict=True)), last)
         if last:
             break
 
+        optimizer.learning_rate = rate * search.decay(step, steps)
         optimizer.apply_gradients([(gradient, delta)])
         delta.assign(clip_eps(delta, levels))
         rows = rows[~done]
 
     delta.assign(clip_eps(views.rounded(best.delta), levels))
     return delta
+
+
+def _measure(goals: list[tuple], views: Views, search: Search, delta: Any, rows: Any) -> tuple:
+    """The gradient for delta; and the loss, margin and odds, each of shape (rows, views)."""
+    gradient, figures = np.zeros(delta.shape, np.float32), []
+    for classifier, classIdx, target in goals:  # usually one model, and one view of an image
+        adversary, pull_back = views.render(classifier, delta, rows)  # image + delta
+        of_view = rows.repeat(len(adversary) // len(rows))  # the image that each view shows
+        totalLoss, view_gradient, margins, logOdds = search.loss_and_gradient(
+            classifier, adversary, classIdx[of_view], target[of_view]
+        )
+        gradient += pull_back(view_gradient)
+        figures.append(np.reshape([totalLoss, margins, logOdds], (3, len(rows), -1)))
+    return gradient, *np.concatenate(figures, axis=2)
 
 
 def _check(confidence: float | None, steps: int | None, learning_rate: float | None) -> None:
@@ -188,7 +195,7 @@ class Settings:
 
     def filled_in(self, targeted: bool) -> tuple[int, float, int]:
         """The budget in levels, the confidence and the steps."""
-        eps, confidence, steps = EPS, CONFIDENCE, 500
+        eps, confidence, steps = EPS, CONFIDENCE, STEPS
         if self.sturdy:
             eps, confidence, steps = 8 / 255, CONFIDENCE if targeted else 0, 150
         if self.transfer:

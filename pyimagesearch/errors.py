@@ -2,7 +2,11 @@
 
 
 class InputError(ValueError):
-    """A file, array, model or setting cannot be used. The message names cause and remedy."""
+    """A file, array, model or setting cannot be used. The message reads "cause; remedy"."""
+
+    @property
+    def cause(self) -> str:
+        return str(self).partition(";")[0]
 
 
 class TrainingFailed(InputError):

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from .errors import InputError
 from .files import PathLike
 from .images.pipeline import PRESETS
 from .zoo.hub import read_weights
@@ -39,6 +40,8 @@ def _resnet(
     input_shape: tuple = (224, 224, 3),
     fold: bool = True,
 ) -> keras.Model:
+    if not weights:
+        raise InputError(f'{name} cannot start from random weights; give "imagenet" or a file')
     tensors = read_weights(name, None if weights == "imagenet" else weights)
     tensors["conv1.weight"] = tensors["conv1.weight"][:, ::-1]  # RGB -> BGR
 

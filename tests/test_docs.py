@@ -36,12 +36,13 @@ def commands(page):
 
 @pytest.fixture
 def readers_files(digit_file, digit_model, digits):
-    for folder in ("output", "photos"):
+    for folder in ("output", "photos", "hardened"):
         Path(folder).mkdir()
     for copy in ("pig.jpg", "photos/pig.jpg"):
         shutil.copy(PIG, copy)
     for copy in ("output/pgd.keras", "output/finetune.keras", "output/undefended.keras"):
         shutil.copy(digit_file, copy)
+    shutil.copy(digit_file, "hardened/pgd.keras")
     digit_model.save("mine.keras")
     write_class_folders("images", digits[0][:100], digits[1][:100], "0123456789")
     Image.fromarray(np.uint8(digits[0][0, ..., 0] * 255)).save("digit.png")

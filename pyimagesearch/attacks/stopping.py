@@ -16,15 +16,15 @@ class Stop:
         # The confidence as log-odds, with room for rounding
         self.needed = np.log((confidence + 1e-7) / (1 - confidence + 1e-7)) + 1e-3
         # (steps so far, images), in the worst view. Above 0: the class, and the confidence.
-        self.lead, self.sureness = np.empty((2, 0, len(delta)))
+        self.margin, self.sureness = np.empty((2, 0, len(delta)))
 
     def update(
-        self, delta: np.ndarray, rows: np.ndarray, lead: np.ndarray, logOdds: np.ndarray
+        self, delta: np.ndarray, rows: np.ndarray, margin: np.ndarray, logOdds: np.ndarray
     ) -> np.ndarray:
-        """Which rows are done, given the target's lead and odds in each view of each."""
+        """Which rows are done, given the target's margin and odds in each view of each."""
         now = np.full((2, len(delta)), _NOWHERE)
-        now[:, rows] = np.fmax(np.min([lead, logOdds - self.needed], axis=2), _NOWHERE)
-        self.lead = np.vstack([self.lead, now[0]])
+        now[:, rows] = np.fmax(np.min([margin, logOdds - self.needed], axis=2), _NOWHERE)
+        self.margin = np.vstack([self.margin, now[0]])
         self.sureness = np.vstack([self.sureness, now[1]])
         kept = self.to_keep(rows)
         self.delta[kept] = delta[kept]
@@ -42,16 +42,16 @@ class Best(Stop):
 
     def progress(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each step, towards the class or, once that was reached, the confidence; and which."""
-        lead, sureness = self.lead[:, rows], self.sureness[:, rows]
-        has_class = (lead > 0).any(axis=0)
-        return np.where(has_class, np.where(lead > 0, sureness, _NOWHERE), lead), has_class
+        margin, sureness = self.margin[:, rows], self.sureness[:, rows]
+        has_class = (margin > 0).any(axis=0)
+        return np.where(has_class, np.where(margin > 0, sureness, _NOWHERE), margin), has_class
 
     def to_keep(self, rows: np.ndarray) -> np.ndarray:
-        return rows[self.progress(rows)[0].argmax(axis=0) == len(self.lead) - 1]
+        return rows[self.progress(rows)[0].argmax(axis=0) == len(self.margin) - 1]
 
     def are_done(self, rows: np.ndarray) -> np.ndarray:
         """An attack has stalled if the pace of its latest steps would not get there in time."""
-        (progress, has_class), step = self.progress(rows), len(self.lead) - 1
+        (progress, has_class), step = self.progress(rows), len(self.margin) - 1
         best, span = progress.max(axis=0), max(_PATIENCE, self.steps // 80, step // 3)
         if not self.may_stall or step <= span:
             return best > 0
@@ -65,5 +65,5 @@ class Streak(Stop):
 
     def are_done(self, rows: np.ndarray) -> np.ndarray:
         streak = max(int(_STREAK * self.steps), _PATIENCE)
-        lead, sureness = self.lead[-streak:, rows], self.sureness[-streak:, rows]
-        return (lead.min(axis=0) > 0) & (sureness.max(axis=0) > 0) & (len(lead) == streak)
+        margin, sureness = self.margin[-streak:, rows], self.sureness[-streak:, rows]
+        return (margin.min(axis=0) > 0) & (sureness.max(axis=0) > 0) & (len(margin) == streak)

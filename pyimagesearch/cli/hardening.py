@@ -14,7 +14,8 @@ from ..classifier.chains import leaf_layers
 from ..classifier.inputs import is_ours
 from ..classifier.work import products_per_image
 from ..datasets.splits import Split
-from ..defenses import check_trainable
+from ..defenses import DEFENSES, check_trainable
+from ..defenses.checkpoints import read_checkpoint
 from ..defenses.tuning import is_trained
 from ..errors import InputError, first_line
 from ..robustness import check
@@ -64,7 +65,7 @@ def harden(args: Namespace) -> int:
             _FEWEST_SCORED,
         )
         test = run.test.first(count, args.seed)
-        scores = scoreboard.attack_all(run, test, min(count // 10, scoreboard.SAMPLE))
+        scores = scoreboard.score_all(run, test, min(count // 10, scoreboard.SAMPLE))
         best = _judge(run, test, scores)
         scoreboard.save(run, test, scores, best)
     return 1 if run.unfit else 0
@@ -80,6 +81,9 @@ def _checked_run(args: Namespace, classifier: Classifier) -> Run:
     """All that could waste a long training is refused first."""
     model, run = classifier.model, Run(args, classifier)
     run.info(f"the images are fed to the model {models.feeding(classifier)}")
+    for name in args.defense:
+        if check_layers := DEFENSES[name].check:
+            check_layers(classifier, run.train.shape)
     if run.data.test.for_training_only and not is_ours(model):
         raise InputError(
             f"by their name, {run.data.test.origin} are training images, so none could test the "
@@ -106,9 +110,9 @@ def _checked_run(args: Namespace, classifier: Classifier) -> Run:
             raise
         raise InputError(f"{error}; without --data, the images are MNIST's digits") from error
     run.names = names_for(classifier.classes, run.train.names or classifier.names)
-    for index in np.setdiff1d(np.arange(classifier.classes), run.train.labels):
+    if len(missing := np.setdiff1d(np.arange(classifier.classes), run.train.labels)):
         raise InputError(
-            f"there are no training images of the class {run.names[index]!r}, which the model "
+            f"there are no training images of the class {run.names[missing[0]]!r}, which the model "
             "would forget; give images of all its classes"
         )
     with tempfile.TemporaryDirectory() as folder:
@@ -123,7 +127,7 @@ def _checked_run(args: Namespace, classifier: Classifier) -> Run:
 def _run_from_imagenet(args: Namespace) -> Run:
     if args.model == "keras":
         raise InputError("to start from ImageNet weights, give --model resnet18 or resnet50")
-    for name in filter(vars(args).get, PIPELINE_DEFAULTS):
+    if name := next(filter(vars(args).get, PIPELINE_DEFAULTS), None):
         flag = run_folder.flag(name)
         raise InputError(f"{flag} is for your own model; leave it out, and see --image-size")
     return Run(args)
@@ -186,7 +190,9 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
     if best := max(helped, key=lambda name: scores[name]["all_attacks"], default=None):
         info(f"use {run.args.output_dir / best}.keras, which takes the same inputs as the original")
         if scores[best]["all_attacks"] < _STILL_WEAK * scores[best]["clean"]:
-            remedy = "try --learning-rate 0.003, or more --epochs or data"
+            checkpoint = read_checkpoint(run_folder.checkpoint_path(run.args.output_dir, best))
+            higher = 3 * checkpoint.run["recipe"]["learning_rate"]
+            remedy = f"try --learning-rate {higher:.2g}, or more --epochs or data"
             info(f"note: attacks still undo most of its right answers; {remedy}")
     else:
         info("keep the original, or try another --eps or --learning-rate, or more --epochs or data")

@@ -15,17 +15,17 @@ from ..images import JPEG_QUALITY, JPEG_SUFFIXES, read_photo
 from ..photo.results import Adversary, goals_for, judge
 from ..photo.views import Canvas, View, canvas_for
 from . import info
-from .photos import Report
+from .attack_log import AttackLog
 
 
 def keep_earlier_results(
-    report: Report,
+    log: AttackLog,
     models: Mapping[str, Classifier],
     classes: tuple[int | None, ...],
     settings: Settings,
 ) -> None:
     """A file that is no result of these settings is that photo's error, and is left alone."""
-    inputs, outputs = report.inputs, report.outputs
+    inputs, outputs = log.inputs, log.outputs
     inputs.earlier = _read_records(inputs.json)
     for path, output in outputs.items():
         if not output.exists(follow_symlinks=False):
@@ -50,8 +50,8 @@ def keep_earlier_results(
         if path not in inputs.records:
             info(f"keeping {output}; to attack {path} again, move it")
             result = replace(result, losses=record.get("losses", []))
-            report.record(path, result)
-            report.print(path, result)
+            log.record(path, result)
+            log.print(path, result)
 
 
 def _is_in_budget(result: Adversary, canvas: Canvas) -> bool:

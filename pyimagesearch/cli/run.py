@@ -5,7 +5,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,19 @@ import numpy as np
 
 from ..budget import describe
 from ..classifier import Classifier
-from ..datasets import Dataset, copies_note, load_data
+from ..datasets import copies_note
 from ..datasets.splits import Split, data_digest
 from ..defenses import DEFENSES, defend, recipe_for
 from ..defenses.checkpoints import History, read_checkpoint
 from ..defenses.networks import NETWORKS
 from ..errors import InputError, TrainingFailed
-from ..robustness.data import as_model_sees, data_for
 from ..speed.imports import keras
 from ..speed.processor import prefer_onednn
-from ..zoo import runs
 from ..zoo.files import check_keras_defaults, holds_weights_of, save_model
 from ..zoo.seen import Seen, remember, seen_by
-from . import info
+from . import info, run_data
 from .run_folder import checkpoint_path
 
-MAX_SIDE = 256  # the networks' dense layers grow with the pixels: here, to 34 or 67 million weights
-_MAX_CLASSES = 10_000
 _FILLS_EVERY_KERNEL = 16  # pixels a side, from which no map of a new network is smaller than that
 _ADVERSARIES, _ADVERSARY_VALUES = 10_000, 100_000_000  # the tutorial's number, if it fits 400 MB
 
@@ -39,7 +34,7 @@ class Run:
 
     def __init__(self, args: Namespace, model: Classifier | None = None) -> None:
         info(f"loading {args.data or 'MNIST'} dataset...", args.quiet)
-        whole = _data_for(args, model)
+        whole = run_data.load(args, model)
         self.args, self.data = args, whole.limited(args.limit) if args.limit else whole
         self.train, self.test = self.data.for_training()
         self.digest = data_digest(self.train.digests, self.train.labels)
@@ -52,7 +47,10 @@ class Run:
         self.tutorial: dict[str, dict[str, float]] = {}
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
         self._describe_data()
-        self._check_data(whole.train or whole.test)
+        if args.resumed:
+            run_data.check_same(args, whole.train or whole.test, self.digest)
+        else:
+            run_data.check(args, whole.train or whole.test, self.train, self.names)
         if args.model or min(self.train.shape[:2]) >= _FILLS_EVERY_KERNEL:
             prefer_onednn()  # for our own networks: the user's has loaded TensorFlow already
 
@@ -85,6 +83,8 @@ class Run:
         run |= {key: getattr(self.args, key) for key in ("eps", "seed", "learning_rate")}
         supervisor = Supervisor(model, checkpoint_path(self.args.output_dir, name), run)
         with supervisor.watching(Seen(images.digests), epochs) as done:
+            if (self.args.output_dir / f"{name}.keras").exists():
+                done = epochs  # a saved model stays as it is, even if a defense is added to the run
             yield {"initial_epoch": done, "callbacks": [supervisor], "verbose": self.verbose}
         self.histories[name] = supervisor.history
         self._keep(name, model.network)
@@ -104,7 +104,7 @@ class Run:
             undefended = self.models["undefended"].model
             model.set_weights(undefended.get_weights())
             remember(model, seen_by(undefended))
-        epochs = self.args.epochs or (self.args.limit and recipe.epochs)
+        epochs = self.args.epochs or (self.args.limit and recipe.epochs)  # a trial stays quick
         if self.defend(name, Classifier(model, (0, 1)), recipe=recipe, epochs=epochs):
             self._keep(name, model)
 
@@ -130,11 +130,11 @@ class Run:
                     **options,
                 )
         except TrainingFailed as error:
-            self.unfit[name] = f"{str(error).partition(', so ')[0]}, and was not saved"
+            self.unfit[name] = f"{error.cause}, and was not saved"
             self.histories[name] = read_checkpoint(checkpoint).history
             return False
         # A new network guesses at first, which is no news.
-        later = [epoch for count, epoch in enumerate(history.collapsed, 1) if epoch > count]
+        later = [epoch for n, epoch in enumerate(history.collapsed, 1) if epoch > n or args.model]
         if later and (best := history.best_epoch):
             info(f"note: {name} collapsed in epoch {later[0]}; epoch {best} is kept")
         self.histories[name] = history
@@ -158,38 +158,3 @@ class Run:
         twins = self.data.test_size - len(self.test)
         for note in [*self.data.notes, *[copies_note(twins)] * (twins > 0)]:
             info(note)
-
-    def _check_data(self, whole: Split) -> None:
-        args, (height, width, _) = self.args, whole.shape
-        if args.resumed:  # the same data passed the other checks when the run began
-            stored = args.digest or args.fingerprint
-            if stored != (self.digest if args.digest else runs.fingerprint(whole)):
-                links = "" if args.digest else " (and no linked subfolders, which it passed over)"
-                raise InputError(f"the run to resume had other data{links}; give that with --data")
-            return
-        if len(np.unique(self.train.labels)) < 2 or len(self.names) > _MAX_CLASSES:
-            raise InputError(f"training needs 2 to {_MAX_CLASSES:,} classes, numbered from 0")
-        for index in np.setdiff1d(np.arange(len(whole.names)), whole.labels):
-            name = whole.names[index]
-            raise InputError(f"the class {name!r} has no images; fill or remove its folder")
-        if args.image_size and (height, width) != (args.image_size,) * 2:
-            raise InputError(
-                f"--image-size is for class folders and a new network, and here the size is "
-                f"{width}x{height}; drop it{'' if args.model else ', or resize the arrays'}"
-            )
-        if height * width > MAX_SIDE**2 and not args.model:
-            raise InputError(
-                f"images of {width}x{height} would give the network a huge dense layer; "
-                f"shrink them to {MAX_SIDE}x{MAX_SIDE} or less"
-            )
-
-
-def _data_for(args: Namespace, model: Classifier | None) -> Dataset:
-    if model:
-        data = data_for(model, args.data, ignore=args.output_dir)
-        train, test = (split and as_model_sees(model, split) for split in (data.train, data.test))
-        return replace(data, train=train, test=test or data.test)
-    shape = (args.image_size, args.image_size, None)
-    return load_data(
-        args.data, shape=shape, classes=args.names, on_white=True, ignore=args.output_dir
-    )

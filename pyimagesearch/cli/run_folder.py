@@ -1,7 +1,7 @@
 """A training run's folder: what it was started with, and keeping others' files out of harm."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import filelock
 from ..budget import Budget
 from ..datasets.class_lists import read_class_names
 from ..defenses import DEFENSES
+from ..defenses.networks import NETWORKS
 from ..errors import InputError, check_rate
 from ..files import RUN_SETTINGS, atomic, check_unused, write_json
 from ..zoo.hub import PINS, is_imagenet
@@ -65,16 +66,24 @@ def _check_settings(args: Namespace, given: dict) -> None:
     check_rate(args.learning_rate)
     if args.effort == "high" and args.defense == ["finetune"]:
         raise InputError("finetune is the tutorial's; drop --effort, or add --defense pgd")
+    if "ibp" in args.defense and args.arch in NETWORKS and NETWORKS[args.arch].is_smooth:
+        raise InputError(f"ibp needs a network of ReLUs, unlike {args.arch}; choose another --arch")
     if not args.model:
-        for name in given.keys() & PIPELINE_DEFAULTS:
+        if name := first_of(PIPELINE_DEFAULTS, given):
             raise InputError(f"{flag(name)} is for your own model; add --model, or leave it out")
         return
-    for name in given.keys() & {"arch", "finetune_split"}:
+    if name := first_of(("arch", "finetune_split"), given):
         raise InputError(f"{flag(name)} is for a new network; leave it out, or --model")
-    for name in {*args.defense} & {*TUTORIAL_DEFENSES}:
+    if name := first_of(TUTORIAL_DEFENSES, args.defense):
         raise InputError(f"{name} is the tutorial's, and does not hold; with --model, use pgd")
+    if is_imagenet(args.model) and "ibp" in args.defense:
+        raise InputError(f"ibp needs a plain chain of layers; use pgd for {args.model}")
     if not args.eps:
         raise InputError("eps 0 leaves nothing to resist; give one such as --eps 4/255")
+
+
+def first_of(names: Iterable[str], among: Container[str]) -> str | None:
+    return next((name for name in names if name in among), None)
 
 
 def flag(name: str) -> str:

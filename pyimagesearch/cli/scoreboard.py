@@ -39,7 +39,7 @@ _ESTIMATE = f"A range is an estimate: the 95% interval from a sample of up to {S
 Scores = dict[str, float]
 
 
-def attack_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
+def score_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
     """Attack every model afresh, and print the table. The first model is the undefended one."""
     args, undefended = run.args, next(iter(run.models.values()))
     run.info("attacking each model afresh...")
@@ -105,9 +105,9 @@ def score(
 
     The checks are off, since a collapsed model belongs in the table too.
     """
-    run = partial(evaluate, model, eps=eps, checks=False, seed=seed)
-    old = run(test, attacks=["fgsm"], source=undefended, proofs=False)
-    fresh = run(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
+    measure = partial(evaluate, model, eps=eps, checks=False, seed=seed)
+    old = measure(test, attacks=["fgsm"], source=undefended, proofs=False)
+    fresh = measure(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
 
     # To save time, the whole cascade meets only a sample of the images still in doubt.
     in_doubt = fresh.robust if fresh.proved is None else fresh.robust & ~fresh.proved
@@ -117,7 +117,7 @@ def score(
     if len(doubtful):
         count = max(round(sample * in_doubt.mean()), _SMALLEST_SAMPLE)
         drawn = np.sort(np.random.default_rng(seed).permutation(doubtful)[:count])
-        (result,) = run(test.select(drawn), proofs=False, progress=progress).results
+        (result,) = measure(test.select(drawn), proofs=False, progress=progress).results
         standing[drawn] = result.robust
         share = result.robust_accuracy
         low, high = result.interval if count < len(doubtful) else (share, share)
@@ -140,7 +140,7 @@ def objection(model: Classifier, test: Split) -> str | None:
     except OnlyGuesses:
         return "it is no better than guessing"
     except InputError as error:
-        return str(error).partition(";")[0]
+        return error.cause
     return None
 
 

@@ -63,6 +63,7 @@ def defend(
     effort: "high" trains for longer.
     epochs, learning_rate, recipe: in place of the defense's own. The rate is that at its peak.
     validation: the most robust epoch on these images is kept; by default a tenth of `data`.
+        Do not then test on them: they are not recorded as seen.
     checkpoint: a file to store each epoch in. The same run goes on from the one it finds.
     seed: for the choice of validation images and the order of batches.
     callbacks, verbose: as for `Model.fit`.
@@ -103,7 +104,8 @@ def defend(
     refresh = partial(trainer.refresh_statistics, batches)
     supervisor = Supervisor(trainer, checkpoint, run, measure, refresh)
     with supervisor.watching(feed.seen, epochs) as done:
-        watchers = [supervisor, *[trainer.mirror] * bool(recipe.shift), *callbacks]
+        ours = [supervisor, trainer.mirror] if recipe.shift else [supervisor]
+        watchers = [*ours, *callbacks]
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)
 

@@ -26,7 +26,7 @@ class History:
     @property
     def kept(self) -> dict[str, float]:
         """The logs of the best epoch, or else of the last."""
-        return self.epochs[(self.best_epoch or 0) - 1]
+        return self.epochs[self.best_epoch - 1 if self.best_epoch else -1]
 
 
 @dataclass

@@ -24,9 +24,17 @@ def initialise(network: keras.Sequential) -> None:
     start_sparse(network)
 
 
+def recipe(eps: float) -> Recipe:
+    return Recipe("large", epochs=40, learning_rate=1e-2, overshoot=1.08, ramp=0.35, muon=True)
+
+
+def wider(recipe: Recipe) -> Recipe:
+    return replace(longer(recipe), arch="wide", epochs=30)
+
+
 DEFENSE = Defense(
-    lambda eps: Recipe("large", 40, 1e-2, overshoot=1.08, ramp=0.35, muon=True),
-    wider=lambda recipe: replace(longer(recipe), arch="wide", epochs=30),
+    recipe,
+    wider=wider,
     logits=partial(worst_logits, roundoff=0),
     is_robust=proved,
     check=check,

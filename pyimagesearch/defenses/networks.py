@@ -13,32 +13,30 @@ _FEWEST_FILTERS = 16
 
 @dataclass(frozen=True)
 class Network:
-    """Convolutions, then a dense layer of so many `units`.
+    """Convolutions, then a dense layer of so many `units` or, with none, the map's average.
 
-    BatchNorm comes before each ReLU, which keeps units alive while their intervals are wide.
+    BatchNorm comes before each activation, which keeps units alive while their intervals are wide.
     """
 
     name: str
     convolutions: Callable[[int], Convolutions]  # for an image's shorter side
     units: int = 256
+    is_smooth: bool = False  # SiLU in place of ReLU. It overfits less, but `ibp` cannot bound it.
 
     def build(self, width: int, height: int, depth: int, classes: int) -> keras.Sequential:
         """Like `SimpleCNN.build`."""
         layers = keras.layers
+        activation = partial(layers.Activation, "silu") if self.is_smooth else layers.ReLU
         stack = [keras.Input((height, width, depth))]
         for filters, size, stride in self.convolutions(min(width, height)):
-            stack += [
-                layers.Conv2D(filters, size, strides=stride, padding="same", use_bias=False),
-                layers.BatchNormalization(),
-                layers.ReLU(),
-            ]
-        stack += [
-            layers.Flatten(),
-            layers.Dense(self.units, use_bias=False),
-            layers.BatchNormalization(),
-            layers.ReLU(),
-            layers.Dense(classes, activation="softmax"),
-        ]
+            stack.append(layers.Conv2D(filters, size, stride, "same", use_bias=False))
+            stack += [layers.BatchNormalization(), activation()]
+        if self.units:
+            stack += [layers.Flatten(), layers.Dense(self.units, use_bias=False)]
+            stack += [layers.BatchNormalization(), activation()]
+        else:
+            stack.append(layers.GlobalAveragePooling2D())
+        stack.append(layers.Dense(classes, activation="softmax"))
         return keras.Sequential(stack, name=self.name)
 
 
@@ -49,9 +47,16 @@ def _pyramid(filters: int, on_top: int, side: int, last: int = 6) -> Convolution
     return [(width, 4, 2) for width in widths] + [(filters, 3, 1)] * on_top
 
 
+def _deep(side: int) -> Convolutions:
+    """More layers before the last step. There each weight serves four times as many places, so
+    that a long run cannot learn its photos by heart."""
+    *early, last = _pyramid(256, 0, side)
+    return [*early, (128, 3, 1), (128, 3, 1), last]
+
+
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
     "wide": Network("wide_cnn", partial(_pyramid, 128, 0, last=8), units=512),
     "photo": Network("photo_cnn", partial(_pyramid, 192, 1)),
-    "wide-photo": Network("wide_photo_cnn", partial(_pyramid, 256, 2)),
+    "deep-photo": Network("deep_photo_cnn", _deep, units=0, is_smooth=True),
 }

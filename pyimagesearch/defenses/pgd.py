@@ -17,37 +17,40 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 
 
 def recipe(eps: float) -> Recipe:
+    small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True)
     if eps <= _WIDE_EPS:
-        return Recipe("simple", 12, 1e-2, overshoot=1.3, ramp=0.15, attack_steps=3, muon=True)
-    return Recipe("large", 16, 1e-2, overshoot=4 / 3, ramp=0.25, attack_steps=6, muon=True)
+        return replace(small, attack_steps=3, overshoot=1.3, ramp=0.15)
+    return replace(small, arch="large", epochs=16, attack_steps=6, overshoot=4 / 3, ramp=0.25)
 
 
 def colour(eps: float) -> Recipe:
     """Shifts and mirrors make more of few photos. Against a small eps, one step will do."""
     attack = recipe(eps)
     if eps <= NEARLY_LINEAR:
-        attack = Recipe("photo", 10, 5e-3, attack_steps=1, noise=2, ramp=0.3, warm_up=0.1)
+        attack = Recipe("photo", epochs=10, learning_rate=5e-3, warm_up=0.1)
+        attack = replace(attack, attack_steps=1, noise=2, ramp=0.3)
     return replace(attack, arch="photo", shift=1 / 16, muon=True, validation_images=500)
 
 
 def wider(recipe: Recipe) -> Recipe:
-    if recipe.arch == "photo":
-        return replace(longer(recipe), arch="wide-photo", epochs=28)
-    return replace(longer(recipe), arch="wide", epochs=20)
+    if recipe.arch != "photo":
+        return replace(longer(recipe), arch="wide", epochs=20)
+    recipe = replace(longer(recipe), arch="deep-photo", epochs=18, shift=1 / 8, ramp=0.15)
+    return replace(recipe, overshoot=max(recipe.overshoot, 1.15), validation_images=1000)
 
 
 def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
-    attack = replace(recipe(eps), ramp=0.2, muon=False)
-    if eps <= _SMALL_EPS:
-        attack = Recipe("simple", 12, 0, attack_steps=1, stride=1.25, ramp=0.05, warm_up=0.4)
-        attack = replace(attack, overshoot=0.8, smoothing=0.1)
-    elif eps <= NEARLY_LINEAR:
-        attack = Recipe("simple", 12, 0, attack_steps=1, noise=2, ramp=0.2)
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
+    attack = replace(recipe(eps), learning_rate=rate, ramp=0.2, muon=False)
+    if eps <= _SMALL_EPS:
+        attack = replace(attack, attack_steps=1, stride=1.25, overshoot=0.8, smoothing=0.1)
+        attack = replace(attack, ramp=0.05, warm_up=0.4)
+    elif eps <= NEARLY_LINEAR:
+        attack = replace(attack, attack_steps=1, noise=2, overshoot=1.0)
     sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128, "fewest_steps": 150}
-    return replace(attack, learning_rate=rate, shift=1 / 8, fine_tunes=True, **sizes)
+    return replace(attack, shift=1 / 8, fine_tunes=True, **sizes)
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:

@@ -11,7 +11,6 @@ from ..attacks import pgd
 from ..classifier import Classifier
 
 EFFORTS = ("normal", "high")
-_MOST_EPOCHS = 200  # that few images get. A recipe of over four times as many steps gets more.
 NEARLY_LINEAR = 8.5 / 255  # an eps within which few steps of an attack do as well as many
 
 
@@ -34,6 +33,7 @@ class Recipe:
     smoothing: float = 0.0  # the share of each label that is spread over all classes
     shift: float = 0.0  # of a side. With it, images are moved and mirrored as in `variation.py`.
     fewest_steps: int = 800  # a small data set gets more epochs, so that the schedules have room
+    most_epochs: int = 200  # that it gets for that reason
     muon: bool = False  # in place of Adam, for hidden kernels
 
     def batch_size_for(self, images: int) -> int:
@@ -42,8 +42,8 @@ class Recipe:
         return -(-self.batch_size // 2) if are_few else self.batch_size
 
     def epochs_for(self, steps_per_epoch: int) -> int:
-        most = max(_MOST_EPOCHS, self.fewest_steps // 4)
-        return max(self.epochs, min(math.ceil(self.fewest_steps / steps_per_epoch), most))
+        needed = math.ceil(self.fewest_steps / steps_per_epoch)
+        return max(self.epochs, min(needed, self.most_epochs))
 
 
 def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -> np.ndarray:
@@ -53,7 +53,8 @@ def survives_pgd(classifier: Classifier, images: Any, labels: Any, eps: float) -
 
 
 def longer(recipe: Recipe) -> Recipe:
-    return replace(recipe, epochs=2 * recipe.epochs, fewest_steps=2 * recipe.fewest_steps)
+    lengths = ("epochs", "fewest_steps", "most_epochs")
+    return replace(recipe, **{name: 2 * getattr(recipe, name) for name in lengths})
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,15 @@ from ..errors import InputError, TrainingFailed
 from ..files import PathLike, check_output
 from ..zoo.seen import Seen, enter_in_ledger, remember, seen_by, weights_digest
 from .checkpoints import Checkpoint, History, read_checkpoint
-from .validation import Logs, comparison, figure, has_collapsed, is_worse, standard_error
+from .validation import (
+    Logs,
+    comparison,
+    figure,
+    has_collapsed,
+    has_diverged,
+    is_worse,
+    standard_error,
+)
 
 _CLEARLY_TRAINED = 0.5  # a kappa that random weights do not reach
 
@@ -33,8 +41,8 @@ class Supervisor(keras.callbacks.Callback):
         trainer: keras.Model,
         path: PathLike | None,
         run: dict[str, Any],
-        validate: Callable[[], Logs] = dict,
-        refresh: Callable[[], object] = dict,
+        validate: Callable[[], Logs] = lambda: {},
+        refresh: Callable[[], object] = lambda: None,
     ) -> None:
         super().__init__()
         self.trainer, self.network = trainer, trainer.network
@@ -65,6 +73,7 @@ class Supervisor(keras.callbacks.Callback):
             has_gained = history.best_epoch and not is_worse(history.kept, self.before)
             if isinstance(error, KeyboardInterrupt) and has_gained:
                 model.set_weights(self.best_weights)
+                enter_in_ledger(model)
             else:
                 model.set_weights(first_weights)
                 remember(model, earlier)
@@ -95,7 +104,7 @@ class Supervisor(keras.callbacks.Callback):
             self._refuse_if(started_from not in (stored.start, *ours), "another trained model")
         if not stored.run and "val_robust_accuracy" in self.before:
             self._check_format_1()
-        return len(self.history.epochs) if "loss" in self.history.epochs[-1] else epochs
+        return epochs if has_diverged(self.history.epochs[-1]) else len(self.history.epochs)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         finite, figures = math.isfinite(logs["loss"]), {}
@@ -118,16 +127,18 @@ class Supervisor(keras.callbacks.Callback):
     def _finish(self) -> None:
         """Give the model the weights to keep, or raise if it is better off with its first ones."""
         history, logs = self.history, self.history.kept
-        remedy = "so its first weights are back; try a smaller eps or learning rate, or more epochs"
+        remedy = "its first weights are back, so try a smaller eps or learning rate, or more epochs"
         if history.best_epoch:
             self.network.set_weights(self.best_weights)
             if is_worse(logs, self.before):
                 outcome = comparison(logs, self.before)
-                raise TrainingFailed(f"the model came out worse ({outcome}), {remedy}")
-        elif history.collapsed and not ("loss" in logs and figure(self.before, "guesses")):
-            outcome = comparison(logs, self.before) if "loss" in logs else "the loss is not finite"
+                raise TrainingFailed(f"the model came out worse ({outcome}); {remedy}")
+        elif history.collapsed and (has_diverged(logs) or not figure(self.before, "guesses")):
+            outcome = (
+                "the loss is not finite" if has_diverged(logs) else comparison(logs, self.before)
+            )
             how = ", and only guesses" if figure(logs, "guesses") else ""
-            raise TrainingFailed(f"the model collapsed in training{how} ({outcome}), {remedy}")
+            raise TrainingFailed(f"the model collapsed in training{how} ({outcome}); {remedy}")
 
     def _judge(self, epoch: int) -> None:
         history, logs = self.history, self.history.epochs[-1]

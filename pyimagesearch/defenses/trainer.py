@@ -13,7 +13,7 @@ from ..classifier.chains import leaf_layers
 from ..speed import kernels
 from ..speed.precision import in_bfloat16
 from ..zoo.seen import enter_in_ledger
-from . import statistics, tuning
+from . import batch_norm, tuning
 from .feeding import Feed
 from .muon import Muon
 from .recipes import Defense, Recipe
@@ -104,10 +104,10 @@ class Trainer(keras.Model):
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         forgets_fast = self.is_fused or self.defense.logits
         has_caught_up = forgets_fast and self.optimizer.iterations.numpy() >= _MEMORY
-        if statistics.moving_statistics(self.network) and not has_caught_up:
+        if batch_norm.moving_statistics(self.network) and not has_caught_up:
             examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]
-            statistics.refresh(self.network, logits, made)
+            batch_norm.refresh(self.network, logits, made)
 
     # `ModelCheckpoint` should store the user's model, not this wrapper.
     def save(self, *args: Any, **kwargs: Any) -> None:

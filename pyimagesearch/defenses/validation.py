@@ -41,11 +41,16 @@ def standard_error(logs: Logs) -> float:
     return max(figure(logs, "images"), 1) ** -0.5 / 2
 
 
+def has_diverged(logs: Logs) -> bool:
+    """Only finite figures are logged."""
+    return "loss" not in logs
+
+
 def has_collapsed(logs: Logs, peak: float, before: Logs) -> bool:
     """NaN, guessing, or the loss of half the `peak` robustness or half the accuracy from before."""
     noise = standard_error(logs)
     return (
-        "loss" not in logs
+        has_diverged(logs)
         or bool(figure(logs, "guesses"))
         or figure(logs, "robust_accuracy") < peak / 2 - max(_LOW_FIGURES, noise)
         or figure(logs, "accuracy") < figure(before, "accuracy") / 2 - noise

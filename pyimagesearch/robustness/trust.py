@@ -139,8 +139,10 @@ def accuracy_in_another_order(answers: np.ndarray, labels: np.ndarray) -> float 
 
 
 def check_square(result: Result) -> list[str]:
-    *earlier, (name, last) = (stage for stage in result.after.items() if stage[0] in ATTACKS)
-    left = earlier[-1][1] if earlier and name == "square" else last
+    stages = [name for name in result.after if name in ATTACKS]
+    if "square" not in stages[1:]:
+        return []
+    left, last = result.after[stages[stages.index("square") - 1]], result.after["square"]
     if left - last < max(0.01, 1.5 / len(result.robust)):
         return []
     return [

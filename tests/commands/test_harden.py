@@ -120,6 +120,9 @@ def test_what_cannot_be_hardened_is_refused_before_any_file_is_written(refused, 
         (("--model", "mine.keras", *data, "--arch", "large"), "for a new network"),
         (("--model", "mine.keras", "--data", "few.npz"), "would forget"),
         (("--model", "resnet18", *data, "--bgr"), "for your own model"),
+        (("--model", "resnet18", *data, "--defense", "pgd", "ibp"), "use pgd"),
+        (("--model", "mine.keras", *data, "--defense", "pgd", "ibp"), "plain chain"),
+        (("--arch", "deep-photo", "--defense", "ibp", *data), "another --arch"),
         (("--preprocess", "tf", *data), "add --model"),
     ]:
         assert words in refused(main, *flags)

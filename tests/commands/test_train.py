@@ -78,12 +78,24 @@ def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data, quick_t
         assert np.array_equal(weights(f"first/{name}.keras"), weights(f"second/{name}.keras"))
 
 
+def test_finetune_can_be_added_to_a_run_that_trained_the_first_model_briefly(
+    run, data, quick_table
+):
+    run(main, *data, "--defense", "pgd", "--limit", 64, "--quiet")
+    undefended = weights("output/undefended.keras")
+    assert run(main, "--resume", "--defense", "finetune", "--quiet")[0] < 2
+    assert [*read_json("output/report.json")["table"]][:2] == ["undefended", "finetune"]
+    assert np.array_equal(undefended, weights("output/undefended.keras"))
+
+
 def test_the_published_protocol_says_that_it_leaks(run, data, quick_table):
     out = run(main, *data, "--defense", "finetune", "--epochs", 1, "--finetune-split", "test")[1]
     assert "fine-tunes on the test images" in out
 
 
-def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(run, monkeypatch):
+def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(
+    run, monkeypatch, quick_table
+):
     labels = np.arange(61) % 3
     images = 0.3 * np.random.random((61, 10, 12, 3)) + 0.7 * np.eye(3)[labels, None, None]
     write_class_folders(".", images[:60], labels[:60], ["red", "green", "blue"])

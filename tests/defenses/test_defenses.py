@@ -20,6 +20,7 @@ from pyimagesearch.robustness import evaluate
 from pyimagesearch.robustness.proofs import proved
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed import kernels
+from pyimagesearch.zoo.seen import seen_by
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
 # Adam is the quicker in its first few steps.
@@ -220,6 +221,8 @@ def test_ctrl_c_leaves_the_best_epoch_so_far(few, digits):
     with pytest.raises(KeyboardInterrupt):
         defend(model, few, epochs=6, callbacks=[stop], **QUIET)
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.6
+    model.save("mine.keras")
+    assert len(seen_by(keras.saving.load_model("mine.keras")).trained) > 0
 
 
 def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):

@@ -29,7 +29,7 @@ def test_muon_keeps_singular_vectors_and_evens_their_values(rows, columns):
     assert 0.6 < np.diag(values).min() <= np.diag(values).max() < 1.25
 
 
-@pytest.mark.parametrize("name", ["wide", "photo", "wide-photo"])
+@pytest.mark.parametrize("name", ["wide", "photo", "deep-photo"])
 def test_networks_stay_small_at_any_size(name):
     for width, height in ((4, 4), (33, 20), (256, 256)):
         model = NETWORKS[name].build(width, height, 3, 5)

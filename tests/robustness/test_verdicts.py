@@ -45,7 +45,7 @@ def test_always_naming_the_largest_class_is_refused_and_knowing_better_is_not(li
 
 
 def test_square_is_measured_against_the_survivors():
-    result = Result(0.1, {"pgd": 0.2, "square": 0.1}, np.zeros(1000), None)
+    result = Result(0.1, {"pgd": 0.2, "square": 0.1, "min-norm": 0.1}, np.zeros(1000), None)
     assert "Square broke 50.0% of the images that" in check_square(result)[0]
 
 

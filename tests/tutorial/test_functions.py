@@ -15,6 +15,7 @@ import predict_normal
 from generate_targeted_adversary import clip_eps, generate_targeted_adversaries, preprocess_image
 from pyimagesearch.datagen import generate_adversarial_batch, generate_mixed_adverserial_batch
 from pyimagesearch.datasets import mnist
+from pyimagesearch.errors import InputError
 from pyimagesearch.fgsm import generate_image_adversary
 from pyimagesearch.resnet import ResNet50
 from pyimagesearch.simplecnn import SimpleCNN
@@ -156,6 +157,8 @@ def test_the_stand_ins_for_downloads():
     assert (trainY[:3].tolist(), testY[:3].tolist()) == ([5, 0, 4], [7, 2, 1])
 
     image = preprocess_input(preprocess_image(cv2.imread(str(PIG))))
+    with pytest.raises(InputError, match="random weights"):
+        ResNet50(weights=None)
     predictions = ResNet50(weights="imagenet").predict(image, verbose=0)
     (top,) = decode_predictions(predictions, top=3)
     assert (len(top), top[0]) == (3, ("n02395406", "hog", predictions.max()))
