@@ -21,7 +21,7 @@ class Network:
     name: str
     convolutions: Callable[[int], Convolutions]  # for an image's shorter side
     units: int = 256
-    is_smooth: bool = False  # SiLU in place of ReLU. It overfits less, but `ibp` cannot bound it.
+    is_smooth: bool = False  # SiLU for ReLU, which overfits less (Singla et al., 2021)
 
     def build(self, width: int, height: int, depth: int, classes: int) -> keras.Sequential:
         """Like `SimpleCNN.build`."""
@@ -49,7 +49,7 @@ def _pyramid(filters: int, on_top: int, side: int, last: int = 6) -> Convolution
 
 def _deep(side: int) -> Convolutions:
     """More layers before the last step. There each weight serves four times as many places, so
-    that a long run cannot learn its photos by heart."""
+    that a long run is slower to learn its photos by heart."""
     *early, last = _pyramid(256, 0, side)
     return [*early, (128, 3, 1), (128, 3, 1), last]
 
