@@ -1,4 +1,4 @@
-"""Attacks on a `Classifier`. Each returns a `Found`, and has those of these that suit it:
+"""Attacks on a `Classifier`. Each returns a `Found`, and takes some of these parameters:
 
 images, labels: a batch in 0-1, and each image's class index.
 eps, norm: the largest change, measured in "linf" or "l2".

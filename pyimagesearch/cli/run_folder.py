@@ -69,12 +69,12 @@ def _check_settings(args: Namespace, given: dict) -> None:
     if "ibp" in args.defense and args.arch in NETWORKS and NETWORKS[args.arch].is_smooth:
         raise InputError(f"ibp needs a network of ReLUs, unlike {args.arch}; choose another --arch")
     if not args.model:
-        if name := first_of(PIPELINE_DEFAULTS, given):
+        if name := _first_of(PIPELINE_DEFAULTS, given):
             raise InputError(f"{flag(name)} is for your own model; add --model, or leave it out")
         return
-    if name := first_of(("arch", "finetune_split"), given):
+    if name := _first_of(("arch", "finetune_split"), given):
         raise InputError(f"{flag(name)} is for a new network; leave it out, or --model")
-    if name := first_of(TUTORIAL_DEFENSES, args.defense):
+    if name := _first_of(TUTORIAL_DEFENSES, args.defense):
         raise InputError(f"{name} is the tutorial's, and does not hold; with --model, use pgd")
     if is_imagenet(args.model) and "ibp" in args.defense:
         raise InputError(f"ibp needs a plain chain of layers; use pgd for {args.model}")
@@ -82,7 +82,7 @@ def _check_settings(args: Namespace, given: dict) -> None:
         raise InputError("eps 0 leaves nothing to resist; give one such as --eps 4/255")
 
 
-def first_of(names: Iterable[str], among: Container[str]) -> str | None:
+def _first_of(names: Iterable[str], among: Container[str]) -> str | None:
     return next((name for name in names if name in among), None)
 
 
