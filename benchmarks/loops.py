@@ -71,7 +71,8 @@ def compare(data: Dataset, eps: float, recipe: Recipe) -> None:
 def plain_loop(
     net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, eps: float, recipe: Recipe, epochs: int
 ) -> None:
-    """Fused Adam in one cycle, with our rate, rise of eps and attack. Photos are mirrored."""
+    """Fused Adam in one cycle, with our rate, rise of eps and attack, on every image. Photos are
+    mirrored."""
     steps = epochs * (len(x) // recipe.batch_size)
     optimizer = torch.optim.Adam(net.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(

@@ -17,7 +17,7 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 
 
 def recipe(eps: float) -> Recipe:
-    small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True)
+    small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True, easy_lead=5)
     if eps <= _WIDE_EPS:
         return replace(small, attack_steps=3, overshoot=1.3, ramp=0.15)
     return replace(small, arch="large", epochs=16, attack_steps=6, overshoot=4 / 3, ramp=0.25)
@@ -43,7 +43,7 @@ def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
-    attack = replace(recipe(eps), learning_rate=rate, ramp=0.2, muon=False)
+    attack = replace(recipe(eps), learning_rate=rate, ramp=0.2, muon=False, easy_lead=0)
     if eps <= _SMALL_EPS:
         attack = replace(attack, attack_steps=1, stride=1.25, overshoot=0.8, smoothing=0.1)
         attack = replace(attack, ramp=0.05, warm_up=0.4)

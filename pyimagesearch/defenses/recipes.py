@@ -35,6 +35,7 @@ class Recipe:
     fewest_steps: int = 800  # a small data set gets more epochs, so that the schedules have room
     most_epochs: int = 200  # that it gets for that reason
     muon: bool = False  # in place of Adam, for hidden kernels
+    easy_lead: float = 0.0  # in logits. With it, a step leaves out images as in `easy.py`.
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""

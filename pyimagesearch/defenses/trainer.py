@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import keras
@@ -14,6 +15,7 @@ from ..speed import kernels
 from ..speed.precision import in_bfloat16
 from ..zoo.seen import enter_in_ledger
 from . import batch_norm, tuning
+from .easy import without_easy
 from .feeding import Feed
 from .muon import Muon
 from .recipes import Defense, Recipe
@@ -56,7 +58,8 @@ class Trainer(keras.Model):
         self.final_eps = min(eps * recipe.overshoot, max(eps, _WIDEST_OVERSHOOT))
         self.is_fused = kernels.can_fuse(self.network)
         self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY if self.is_fused else 0}
-        self.traced = [tf.function(f, autograph=False) for f in (self.examples, self.logits)]
+        parts = (self.chosen, self.examples, self.logits)
+        self.traced = [tf.function(part, autograph=False) for part in parts]
         self.built = True
 
         rise, peak = recipe.warm_up * steps, recipe.learning_rate
@@ -79,7 +82,12 @@ class Trainer(keras.Model):
         images, labels, *weights = data
         if self.recipe.shift:
             images = varied(images, self.recipe.shift, tf.gather(self.mirror.allowed, labels) > 0)
+        images, labels, *weights = self.chosen(images, labels, *weights)
         return super().train_step(((images, labels), labels, *weights))
+
+    def chosen(self, *batch: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        lead = self.recipe.easy_lead
+        return without_easy(self.classifier, batch, lead) if lead else batch
 
     def share_done(self) -> tf.Tensor:
         return tf.cast(self.optimizer.iterations + 1, tf.float32) / self.steps
@@ -105,8 +113,8 @@ class Trainer(keras.Model):
         forgets_fast = self.is_fused or self.defense.logits
         has_caught_up = forgets_fast and self.optimizer.iterations.numpy() >= _MEMORY
         if batch_norm.moving_statistics(self.network) and not has_caught_up:
-            examples, logits = self.traced
-            made = [(examples(x, y), y) for x, y in batches.take(_FRESH_BATCHES)]
+            chosen, examples, logits = self.traced
+            made = [(examples(x, y), y) for x, y in starmap(chosen, batches.take(_FRESH_BATCHES))]
             batch_norm.refresh(self.network, logits, made)
 
     # `ModelCheckpoint` should store the user's model, not this wrapper.

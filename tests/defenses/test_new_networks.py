@@ -12,6 +12,7 @@ from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.defenses import DEFENSES, defend, recipe_for
 from pyimagesearch.defenses.checkpoints import Checkpoint, History
+from pyimagesearch.defenses.easy import without_easy
 from pyimagesearch.defenses.muon import orthogonalised
 from pyimagesearch.defenses.networks import NETWORKS
 from pyimagesearch.defenses.validation import has_collapsed, is_worse
@@ -70,6 +71,17 @@ def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
     history = defend(classifier, (images[:600], labels[:600]), eps=8 / 255, epochs=6, verbose=0)
     assert history.epochs[-1]["accuracy"] > 0.95
     assert np.mean(~pgd(classifier, images[600:], labels[600:], 8 / 255).success) > 0.9
+
+
+@pytest.mark.parametrize(("images", "hard", "kept"), [(128, 0, 32), (128, 70, 64), (20, 3, 20)])
+def test_a_step_keeps_the_hardest_images_and_never_too_few(images, hard, kept):
+    model = keras.Sequential([keras.Input((1, 1, 1)), layers.Flatten(), layers.Dense(1)])
+    model.set_weights([np.array([[images]]), np.zeros(1)])
+    leads = np.random.default_rng(0).permutation(images) + 0.5  # of class 1, in logits
+    batch = (np.float32(leads / images).reshape(-1, 1, 1, 1), np.ones(images, np.int32), leads)
+    x, _, chosen = without_easy(Classifier(model, (0, 1)), tuple(map(tf.constant, batch)), hard)
+    np.testing.assert_array_equal(chosen, np.arange(kept) + 0.5)
+    np.testing.assert_allclose(np.ravel(x) * images, chosen, rtol=1e-5)
 
 
 def test_a_part_that_is_called_for_inference_stays_so_in_training():
