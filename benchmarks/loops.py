@@ -3,7 +3,8 @@
 python benchmarks/loops.py FOLDER [PART ...]    FOLDER has CIFAR-10 as train/ and test/
 """
 
-from functools import partial
+import time
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -21,22 +22,24 @@ from pyimagesearch.speed.imports import keras
 from pyimagesearch.speed.processor import prefer_onednn
 
 CIFAR = cifar_folder()
-OUR_EPOCHS, THEIR_EPOCHS = 2, (2, 3, 4, 6)
+MULTIPLES = (2, 3)  # of our time, that the loop gets
 SCORED = 4000
 
 
 def digits() -> None:
-    """MNIST at eps 0.1."""
-    compare(load_data(), 0.1, DEFENSES["pgd"].recipe(0.1))
+    """MNIST at eps 0.1: a short run, and the default one."""
+    recipe = DEFENSES["pgd"].recipe(0.1)
+    for epochs in (2, recipe.epochs):
+        compare(load_data(), 0.1, recipe, epochs)
 
 
 def cifar() -> None:
-    """CIFAR-10 at 8/255."""
-    compare(load_data(CIFAR), 8 / 255, DEFENSES["pgd"].colour(8 / 255))
+    """CIFAR-10 at 8/255: a short run."""
+    compare(load_data(CIFAR), 8 / 255, DEFENSES["pgd"].colour(8 / 255), epochs=2)
 
 
-def compare(data: Dataset, eps: float, recipe: Recipe) -> None:
-    """The loop trains afresh, for more epochs each time, until it is as robust as ours."""
+def compare(data: Dataset, eps: float, recipe: Recipe, epochs: int) -> None:
+    """The loop trains afresh, for longer each time, until it is as robust as ours."""
     prefer_onednn()  # as the training script does, and before these two load TensorFlow
     from twins import to_torch, twin
 
@@ -55,39 +58,54 @@ def compare(data: Dataset, eps: float, recipe: Recipe) -> None:
         show(name, f"{seconds:.0f} s", f"clean {clean:.2%}", f"robust {robust:.2%}")
         return robust
 
-    model, options = new_network(), {"input_range": (0, 1), "epochs": OUR_EPOCHS, "verbose": 0}
+    model, options = new_network(), {"input_range": (0, 1), "epochs": epochs, "verbose": 0}
     seconds, _ = call(lambda: defend(model, (images, labels), eps=eps, **options))
-    ours = robustness(f"ours, {OUR_EPOCHS} epochs", model, seconds)
+    ours = robustness(f"ours, {epochs} epochs", model, seconds)
 
     x, y = to_torch(images), torch.from_numpy(labels)
-    for epochs in THEIR_EPOCHS:
+    for multiple in MULTIPLES:
         torch.manual_seed(0)
         net = twin(new_network()).requires_grad_(True).to(memory_format=torch.channels_last)
-        seconds, _ = call(partial(plain_loop, net, x, y, eps, recipe, epochs))
-        if robustness(f"PyTorch, {epochs} epochs", net, seconds) >= ours:
+        steps = plain_loop(net, x, y, eps, recipe, multiple * seconds)
+        name = f"PyTorch, {steps * recipe.batch_size / len(x):.1f} epochs"
+        if robustness(name, net, multiple * seconds) >= ours:
             break
 
 
 def plain_loop(
-    net: torch.nn.Module, x: torch.Tensor, y: torch.Tensor, eps: float, recipe: Recipe, epochs: int
-) -> None:
-    """Fused Adam in one cycle, with our rate, rise of eps and attack, on every image. Photos are
-    mirrored."""
-    steps = epochs * (len(x) // recipe.batch_size)
-    optimizer = torch.optim.Adam(net.parameters(), fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, recipe.learning_rate, steps, pct_start=0.1
-    )
-    order = torch.cat([torch.randperm(len(x)) for _ in range(epochs)]).split(recipe.batch_size)
-    for step, rows in enumerate(order[:steps]):
+    net: torch.nn.Module,
+    x: torch.Tensor,
+    y: torch.Tensor,
+    eps: float,
+    recipe: Recipe,
+    seconds: float,
+) -> int:
+    """Fused Adam on every image, with our attack. Photos are mirrored. Returns the steps it took.
+
+    The rate and eps have our schedules, but follow the clock, so that both end as the time does.
+    """
+    optimizer, start = torch.optim.Adam(net.parameters(), fused=True), time.perf_counter()
+    for step, rows in enumerate(shuffled(len(x), recipe.batch_size)):
+        if (done := (time.perf_counter() - start) / seconds) >= 1:
+            break
+        fall = max(done - recipe.warm_up, 0) / (1 - recipe.warm_up)
+        rate = min(done / recipe.warm_up, np.cos(np.pi / 2 * fall) ** 2)
+        optimizer.param_groups[0]["lr"] = float(rate * recipe.learning_rate)
+        ramp = np.sin(np.pi / 2 * min(done / recipe.ramp, 1)) ** 4
+
         batch = x[rows].contiguous(memory_format=torch.channels_last)
         batch = batch.flip(3) if recipe.shift and step % 2 else batch
-        ramp = np.sin(np.pi / 2 * min((step + 1) / steps / recipe.ramp, 1)) ** 4
         found = attack(net.eval(), batch, y[rows], eps * recipe.overshoot * ramp, recipe)
         optimizer.zero_grad()
         cross_entropy(net.train()(found), y[rows]).backward()
         optimizer.step()
-        schedule.step()
+    return step
+
+
+def shuffled(images: int, size: int) -> Iterator[torch.Tensor]:
+    """Full batches of rows, epoch after epoch."""
+    while True:
+        yield from torch.randperm(images)[: images // size * size].split(size)
 
 
 def attack(
