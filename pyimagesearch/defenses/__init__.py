@@ -104,7 +104,7 @@ def defend(
     refresh = partial(trainer.refresh_statistics, batches)
     supervisor = Supervisor(trainer, checkpoint, run, measure, refresh)
     with supervisor.watching(feed.seen, epochs) as done:
-        ours = [supervisor, trainer.mirror] if recipe.shift else [supervisor]
+        ours = [supervisor, trainer.mirror] if recipe.mirrors else [supervisor]
         watchers = [*ours, *callbacks]
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)

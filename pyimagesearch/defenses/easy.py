@@ -16,7 +16,10 @@ _UNIT = 16  # each size of batch costs memory of its own
 
 
 def without_easy(classifier: Classifier, batch: tuple, lead: float) -> tuple:
-    """Images, labels and any weights, less those whose class leads by over `lead` logits."""
+    """Images, labels and any weights, less those whose class leads by over `lead` logits.
+
+    The count is rounded to the nearest `_UNIT`, so a few near that line fall on its other side.
+    """
     images, labels = batch[:2]
     margins = margin(classifier.forward(images), labels, tf.zeros_like(labels) + NO_TARGET)
     hard = tf.math.count_nonzero(margins > -lead, dtype=tf.int32)

@@ -47,6 +47,12 @@ def _pyramid(filters: int, on_top: int, side: int, last: int = 6) -> Convolution
     return [(width, 4, 2) for width in widths] + [(filters, 3, 1)] * on_top
 
 
+def _paired(side: int) -> Convolutions:
+    """Each step is followed by a layer that keeps the side."""
+    steps = _pyramid(64, 0, side, last=8)
+    return [layer for step in steps for layer in (step, (step[0], 3, 1))]
+
+
 def _deep(side: int) -> Convolutions:
     """More layers before the last step. There each weight serves four times as many places, so
     that a long run is slower to learn its photos by heart."""
@@ -56,6 +62,7 @@ def _deep(side: int) -> Convolutions:
 
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
+    "deep": Network("deep_cnn", _paired),
     "wide": Network("wide_cnn", partial(_pyramid, 128, 0, last=8), units=512),
     "photo": Network("photo_cnn", partial(_pyramid, 192, 1)),
     "deep-photo": Network("deep_photo_cnn", _deep, units=0, is_smooth=True),

@@ -17,24 +17,27 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 
 
 def recipe(eps: float) -> Recipe:
-    small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True, easy_lead=5)
+    """A network learns to hide a wide eps from a short attack. So there, steps are worth more
+    than epochs, and no image is taken for easy."""
     if eps <= _WIDE_EPS:
+        small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True, easy_lead=5)
         return replace(small, attack_steps=3, overshoot=1.3, ramp=0.15)
-    return replace(small, arch="large", epochs=16, attack_steps=6, overshoot=4 / 3, ramp=0.25)
+    large = Recipe("large", epochs=7, learning_rate=1e-2, muon=True, shift=1 / 28)
+    return replace(large, attack_steps=12, overshoot=1.25, ramp=0.25)
 
 
 def colour(eps: float) -> Recipe:
     """Shifts and mirrors make more of few photos. Against a small eps, one step will do."""
     attack = recipe(eps)
     if eps <= NEARLY_LINEAR:
-        attack = Recipe("photo", epochs=10, learning_rate=5e-3, warm_up=0.1)
+        attack = Recipe("photo", epochs=10, learning_rate=5e-3, warm_up=0.1, muon=True)
         attack = replace(attack, attack_steps=1, noise=2, ramp=0.3)
-    return replace(attack, arch="photo", shift=1 / 16, muon=True, validation_images=500)
+    return replace(attack, arch="photo", shift=1 / 16, mirrors=True, validation_images=500)
 
 
 def wider(recipe: Recipe) -> Recipe:
     if recipe.arch != "photo":
-        return replace(longer(recipe), arch="wide", epochs=20)
+        return replace(longer(recipe), arch="deep", epochs=max(2 * recipe.epochs, 18))
     recipe = replace(longer(recipe), arch="deep-photo", epochs=18, shift=1 / 8, ramp=0.15)
     return replace(recipe, overshoot=max(recipe.overshoot, 1.15), validation_images=1000)
 
@@ -50,7 +53,7 @@ def tuning(eps: float, depth: int) -> Recipe:
     elif eps <= NEARLY_LINEAR:
         attack = replace(attack, attack_steps=1, noise=2, overshoot=1.0)
     sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128, "fewest_steps": 150}
-    return replace(attack, shift=1 / 8, fine_tunes=True, **sizes)
+    return replace(attack, shift=1 / 8, mirrors=True, fine_tunes=True, **sizes)
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:

@@ -31,7 +31,8 @@ class Recipe:
     warm_up: float = 0.05  # the share of the run over which the learning rate rises
     stride: float = 1.0  # the attack's first step, in eps
     smoothing: float = 0.0  # the share of each label that is spread over all classes
-    shift: float = 0.0  # of a side. With it, images are moved and mirrored as in `variation.py`.
+    shift: float = 0.0  # of a side. With it, images are moved as in `variation.py`.
+    mirrors: bool = False  # those too, in the classes that allow it
     fewest_steps: int = 800  # a small data set gets more epochs, so that the schedules have room
     most_epochs: int = 200  # that it gets for that reason
     muon: bool = False  # in place of Adam, for hidden kernels

@@ -133,7 +133,8 @@ class Tuner(Trainer):
     def __init__(self, classifier: Classifier, feed: Feed, *settings: Any) -> None:
         super().__init__(classifier, feed, *settings)
         self.mode = {"memory": min(_MEMORY, self.steps)}
-        self.mirror.ask()
+        if self.recipe.mirrors:
+            self.mirror.ask()
         self.class_weights = tuning.class_weights(feed.labels, self.mirror.classes)
         adam: Any = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         adam.rate_factors = tuple(map(tuning.rate_factor, self.trainable_variables))
