@@ -35,7 +35,7 @@ def parse(arguments: Arguments) -> Namespace:
         help="those to train (finetune pgd; with --model, pgd)",
     )
     add("--eps", type=flags.fraction, help="the change to resist (0.1; with --model, 4/255)")
-    add("--effort", choices=EFFORTS, help="high: a wider network, or more epochs (normal)")
+    add("--effort", choices=EFFORTS, help="high: a larger network, or more epochs (normal)")
     add("--epochs", type=number(1), metavar="N", help="for each model; fine-tuning takes half")
     add("--learning-rate", type=float, metavar="R", help="Adam's; fine-tuning takes a tenth")
     add("--limit", type=number(25), metavar="N", help="train on N images, and test on a fifth")

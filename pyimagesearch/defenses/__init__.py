@@ -27,6 +27,8 @@ from .validation import comparison, figure, validate
 
 DEFENSES = {"mixed": mixed.DEFENSE, "pgd": pgd.DEFENSE, "ibp": ibp.DEFENSE}
 
+# Its checkpoints name no recipe. Only this network had more epochs then than it has now.
+_FORMAT_1 = {"fine_tunes": False, "arch": "large", "epochs": 16}
 _NOTABLE_LOSS = 0.05  # of clean accuracy
 _SETS_THE_RATE = "the rate has a schedule already; set its peak with learning_rate="
 _UNFIT_CALLBACKS = {
@@ -96,7 +98,7 @@ def defend(
         kind = Tuner if recipe.fine_tunes else Trainer
         trainer = kind(classifier, feed, method, recipe, eps, epochs * len(batches))
     run = {"defense": defense, "eps": eps, "data": feed.identity, "seed": int(seed)}
-    run |= {"recipe": asdict(recipe) | {"epochs": None}, "input range": [*classifier.input_range]}
+    run |= {"recipe": asdict(recipe), "input range": [*classifier.input_range]}
     if classifier.pipeline != Pipeline(classifier.input_range):
         run["pipeline"] = classifier.pipeline.flags()
     prefix = "val" if feed.validation_is_unseen else "seen"
@@ -139,14 +141,16 @@ def recipe_for(
     """For images with so many `channels`, and a model with these `weights` or else a new one."""
     if effort not in EFFORTS:
         raise InputError(f"unknown effort {effort!r}; use {' or '.join(EFFORTS)}")
-    fine_tunes, is_colour = is_trained(weights), channels == 3
+    fine_tunes, is_colour, began = is_trained(weights), channels == 3, None
     if checkpoint and Path(checkpoint).exists():  # an interrupted run goes on as it began
-        began = read_checkpoint(Path(checkpoint)).run.get("recipe", {})
-        fine_tunes, is_colour = began.get("fine_tunes", False), "photo" in began.get("arch", "")
+        began = read_checkpoint(Path(checkpoint)).run.get("recipe", _FORMAT_1)
+        fine_tunes, is_colour = began["fine_tunes"], "photo" in began["arch"]
     if fine_tunes and method.tuning:
         recipe = method.tuning(eps, sum(len(weight.shape) > 1 for weight in weights))
     else:
         recipe = method.colour(eps) if is_colour and method.colour else method.recipe(eps)
+    if began and began["arch"] == recipe.arch and effort == "normal":
+        return replace(recipe, epochs=max(recipe.epochs, began["epochs"] or 0))
     if effort == "normal":
         return recipe
     return method.wider(recipe) if may_widen and method.wider else longer(recipe)

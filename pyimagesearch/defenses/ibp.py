@@ -25,11 +25,12 @@ def initialise(network: keras.Sequential) -> None:
 
 
 def recipe(eps: float) -> Recipe:
-    return Recipe("large", epochs=40, learning_rate=1e-2, overshoot=1.08, ramp=0.35, muon=True)
+    """By Adam: in the same time, Muon proved a point less."""
+    return Recipe("large", epochs=40, learning_rate=3e-3, overshoot=1.08, ramp=0.35)
 
 
 def wider(recipe: Recipe) -> Recipe:
-    return replace(longer(recipe), arch="wide", epochs=30)
+    return replace(longer(recipe), arch="wide", epochs=26, batch_size=256, overshoot=1.15)
 
 
 DEFENSE = Defense(

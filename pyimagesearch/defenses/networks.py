@@ -53,17 +53,17 @@ def _paired(side: int) -> Convolutions:
     return [layer for step in steps for layer in (step, (step[0], 3, 1))]
 
 
-def _deep(side: int) -> Convolutions:
-    """More layers before the last step. There each weight serves four times as many places, so
-    that a long run is slower to learn its photos by heart."""
-    *early, last = _pyramid(256, 0, side)
-    return [*early, (128, 3, 1), (128, 3, 1), last]
+def _deep(filters: int, more: int, side: int, last: int = 6) -> Convolutions:
+    """With `more` layers before the last step. There each weight serves four times as many places,
+    so that a long run is slower to learn its images by heart."""
+    *early, step = _pyramid(filters, 0, side, last)
+    return [*early, *[(filters // 2, 3, 1)] * more, step]
 
 
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
     "deep": Network("deep_cnn", _paired),
-    "wide": Network("wide_cnn", partial(_pyramid, 128, 0, last=8), units=512),
+    "wide": Network("wide_cnn", partial(_deep, 128, 1, last=8), units=512),
     "photo": Network("photo_cnn", partial(_pyramid, 192, 1)),
-    "deep-photo": Network("deep_photo_cnn", _deep, units=0, is_smooth=True),
+    "deep-photo": Network("deep_photo_cnn", partial(_deep, 256, 2), units=0, is_smooth=True),
 }

@@ -17,8 +17,7 @@ _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin
 
 
 def recipe(eps: float) -> Recipe:
-    """A network learns to hide a wide eps from a short attack. So there, steps are worth more
-    than epochs, and no image is taken for easy."""
+    """At a wide eps a network learns to dodge a short attack, so steps pay more than epochs."""
     if eps <= _WIDE_EPS:
         small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True, easy_lead=5)
         return replace(small, attack_steps=3, overshoot=1.3, ramp=0.15)
@@ -37,7 +36,7 @@ def colour(eps: float) -> Recipe:
 
 def wider(recipe: Recipe) -> Recipe:
     if recipe.arch != "photo":
-        return replace(longer(recipe), arch="deep", epochs=max(2 * recipe.epochs, 18))
+        return replace(longer(recipe), arch="deep", epochs=18)
     recipe = replace(longer(recipe), arch="deep-photo", epochs=18, shift=1 / 8, ramp=0.15)
     return replace(recipe, overshoot=max(recipe.overshoot, 1.15), validation_images=1000)
 
@@ -53,7 +52,7 @@ def tuning(eps: float, depth: int) -> Recipe:
     elif eps <= NEARLY_LINEAR:
         attack = replace(attack, attack_steps=1, noise=2, overshoot=1.0)
     sizes: dict[str, Any] = {"batch_size": 64, "validation_images": 128, "fewest_steps": 150}
-    return replace(attack, shift=1 / 8, mirrors=True, fine_tunes=True, **sizes)
+    return replace(attack, shift=1 / 8, mirrors=True, fine_tunes=True, epochs=12, **sizes)
 
 
 def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe: Recipe) -> Any:

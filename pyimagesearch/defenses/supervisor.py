@@ -167,5 +167,5 @@ class Supervisor(keras.callbacks.Callback):
 
 
 def _settings(run: dict[str, Any]) -> dict[str, Any]:
-    """Those of the recipe among the others."""
-    return {name: value for name, value in run.items() if name != "recipe"} | run.get("recipe", {})
+    """Those of the recipe among the others, but for its epochs, which may grow."""
+    return run | run.get("recipe", {}) | {"recipe": None, "epochs": None}

@@ -30,7 +30,7 @@ def test_muon_keeps_singular_vectors_and_evens_their_values(rows, columns):
     assert 0.6 < np.diag(values).min() <= np.diag(values).max() < 1.25
 
 
-@pytest.mark.parametrize("name", ["wide", "photo", "deep-photo"])
+@pytest.mark.parametrize("name", ["deep", "wide", "photo", "deep-photo"])
 def test_networks_stay_small_at_any_size(name):
     for width, height in ((4, 4), (33, 20), (256, 256)):
         model = NETWORKS[name].build(width, height, 3, 5)
@@ -58,6 +58,23 @@ def test_a_colour_run_of_format_1_keeps_its_network(tmp_path):
     assert recipe_for(DEFENSES["pgd"], 0.03, "normal", 3, file).arch == "photo"
     Checkpoint({}, None, History(), []).write(file)  # which stored no settings
     assert recipe_for(DEFENSES["pgd"], 0.03, "normal", 3, file).arch == "simple"
+
+
+@pytest.mark.filterwarnings("ignore:the model still only guesses")
+def test_a_run_of_format_1_keeps_its_epochs_when_its_checkpoint_is_rewritten(tmp_path, digits):
+    def recipe(eps):
+        return recipe_for(DEFENSES["pgd"], eps, "normal", 1, tmp_path / "pgd.npz")
+
+    assert recipe(0.16).epochs < 16
+    Checkpoint({}, None, History(), []).write(file := tmp_path / "pgd.npz")
+    began = recipe(0.16)
+    assert (began.epochs, recipe(0.1).epochs) == (16, 12)
+
+    file.unlink()
+    model = keras.Sequential([keras.Input((28, 28, 1)), layers.Flatten(), layers.Dense(10)])
+    options = {"recipe": began, "epochs": 1, "checkpoint": file, "verbose": 0}
+    defend(Classifier(model, (0, 1)), digits, eps=0.16, **options)
+    assert recipe(0.16) == began
 
 
 def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
