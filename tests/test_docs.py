@@ -39,7 +39,7 @@ def readers_files(digit_file, digit_model, digits):
     for folder in ("output", "photos", "hardened"):
         Path(folder).mkdir()
     for copy in ("pig.jpg", "photos/pig.jpg"):
-        shutil.copy(PIG, copy)
+        Image.open(PIG).reduce(2).save(copy, quality=95)  # or --keep-size would be slow
     for copy in ("output/pgd.keras", "output/finetune.keras", "output/undefended.keras"):
         shutil.copy(digit_file, copy)
     shutil.copy(digit_file, "hardened/pgd.keras")

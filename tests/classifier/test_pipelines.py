@@ -105,12 +105,10 @@ def test_a_saved_frame_is_cropped_without_resizing(height, width, side, crop):
 
 @pytest.mark.parametrize("more", [(), ("--keep-size", "--eps", "4/255")])
 def test_a_file_holds_under_the_declared_crop(run, more):
-    model = ("--model", "resnet18", "--crop", 0.875)
-    assert (
-        run(generate_targeted_adversary.main, "-i", PIG, "-o", "a.png", "-t", 1, *model, *more)[0]
-        == 0
-    )
-    assert pixels_of("a.png").shape == (pixels_of(PIG).shape if more else (256, 256, 3))
+    Image.open(PIG).reduce(2).save("pig.png")
+    model, files = ("--model", "resnet18", "--crop", 0.875), ("-i", "pig.png", "-o", "a.png")
+    assert run(generate_targeted_adversary.main, *files, "-t", 1, *model, *more)[0] == 0
+    assert pixels_of("a.png").shape == (pixels_of("pig.png").shape if more else (256, 256, 3))
     assert "1. goldfish: 99" in run(predict_normal.main, "-i", "a.png", *model)[1]
 
 

@@ -51,7 +51,9 @@ def guide_model(digit_model):
     return model
 
 
-def test_a_transfer_learning_model_comes_back_harder_to_fool(run, data, guide_model, digits):
+def test_a_transfer_learning_model_comes_back_harder_to_fool(
+    run, data, guide_model, digits, quick_table
+):
     stored = Path("mine.keras").read_bytes()
     status, out, _ = run(main, "--model", "mine.keras", *data, "--eps", 0.1, "--epochs", 4)
     table, result = (

@@ -39,11 +39,20 @@ def data(mnist, digits):
     return "--data", "data.npz"
 
 
+@pytest.fixture
+def small_data(mnist):
+    """The same digits at 12x12, for tests that do not read how well a model does."""
+    x, y = mnist.train.first(1050).arrays()
+    x = x[:, 2:26, 2:26].reshape(-1, 12, 2, 12, 2, 1).mean((2, 4))
+    np.savez("data.npz", x_train=x[50:], y_train=y[50:], x_test=x[:50], y_test=y[:50])
+    return "--data", "data.npz"
+
+
 def weights(path):
     return np.concatenate([w.ravel() for w in keras.saving.load_model(path).get_weights()])
 
 
-def test_the_default_run(run, refused, data):
+def test_the_default_run(run, refused, data, request):
     status, out, _ = run(main, *data, "--epochs", 4)
     report = read_json("output/report.json")
     lines = [line.removeprefix("[INFO] ") for line in out.splitlines()]
@@ -54,6 +63,7 @@ def test_the_default_run(run, refused, data):
     assert report["table"]["pgd"]["all_attacks"] > 0.6 > report["table"]["finetune"]["fresh_pgd"]
     assert all(Image.open(f"output/{name}.png").width > 500 for name in ("training", "examples"))
 
+    request.getfixturevalue("quick_table")
     before = weights("output/pgd.keras")
     assert "--resume" in refused(main, *data)
     assert "--eps" in refused(main, "--resume", "--eps", 0.2)
@@ -65,31 +75,33 @@ def test_the_default_run(run, refused, data):
     assert (mixed["best_epoch"], "val_robust_accuracy" in mixed["epochs"][0]) == (4, False)
 
 
-def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, data, quick_table):
+def test_a_seed_repeats_a_run_and_test_images_do_not_shape_it(run, small_data, quick_table):
     flags = ("--defense", "finetune", "mixed", "--epochs", 1, "--seed", 5, "--quiet")
-    run(main, *data, *flags, "--output-dir", "first")
+    run(main, *small_data, *flags, "--output-dir", "first")
     arrays = dict(np.load("data.npz"))
     np.savez(
         "data.npz",
         **arrays | {"x_test": arrays["x_test"][:9, ::-1], "y_test": arrays["y_test"][:9]},
     )
-    run(main, *data, *flags, "--output-dir", "second")
+    run(main, *small_data, *flags, "--output-dir", "second")
     for name in ("undefended", "finetune", "mixed"):
         assert np.array_equal(weights(f"first/{name}.keras"), weights(f"second/{name}.keras"))
 
 
 def test_finetune_can_be_added_to_a_run_that_trained_the_first_model_briefly(
-    run, data, quick_table
+    run, small_data, quick_table
 ):
-    run(main, *data, "--defense", "pgd", "--limit", 64, "--quiet")
+    run(main, *small_data, "--defense", "pgd", "--limit", 64, "--quiet")
     undefended = weights("output/undefended.keras")
     assert run(main, "--resume", "--defense", "finetune", "--quiet")[0] < 2
     assert [*read_json("output/report.json")["table"]][:2] == ["undefended", "finetune"]
     assert np.array_equal(undefended, weights("output/undefended.keras"))
 
 
-def test_the_published_protocol_says_that_it_leaks(run, data, quick_table):
-    out = run(main, *data, "--defense", "finetune", "--epochs", 1, "--finetune-split", "test")[1]
+def test_the_published_protocol_says_that_it_leaks(run, small_data, quick_table):
+    out = run(
+        main, *small_data, "--defense", "finetune", "--epochs", 1, "--finetune-split", "test"
+    )[1]
     assert "fine-tunes on the test images" in out
 
 
@@ -114,8 +126,14 @@ def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_resume_after_a_kill_but_not_before(run, refused, data, quick_table):
-    script = [sys.executable, ROOT / "train_adversarial_defense.py", *data, "--defense", "pgd"]
+def test_resume_after_a_kill_but_not_before(run, refused, small_data, quick_table):
+    script = [
+        sys.executable,
+        ROOT / "train_adversarial_defense.py",
+        *small_data,
+        "--defense",
+        "pgd",
+    ]
     with subprocess.Popen([*script, "--epochs", "8", "--quiet"]) as child:
         while not Path("output/checkpoints/pgd.npz").exists():
             assert child.poll() is None
@@ -193,7 +211,7 @@ def test_an_empty_class_and_huge_images_are_refused(refused, digits):
     assert not Path("output").exists()
 
 
-def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch, quick_table):
+def test_the_tutorials_functions_are_the_ones_that_run(run, small_data, monkeypatch, quick_table):
     calls = Counter()
 
     def counted(function):
@@ -202,18 +220,20 @@ def test_the_tutorials_functions_are_the_ones_that_run(run, data, monkeypatch, q
     for name in ("generate_adversarial_batch", "generate_mixed_adverserial_batch"):
         monkeypatch.setattr(datagen, name, counted(getattr(datagen, name)))
     flags = ("--defense", "finetune", "mixed", "--epochs", 1, "--limit", 200, "--quiet")
-    run(main, *data, *flags, "--learning-rate", 0.002)
+    run(main, *small_data, *flags, "--learning-rate", 0.002)
     report = read_json("output/report.json")
     assert calls["generate_adversarial_batch"] == 2
     assert calls["generate_mixed_adverserial_batch"] >= 2
     assert (report["test_images"], report["settings"]["learning_rate"]) == (40, 0.002)
 
 
-def test_a_high_effort_widens_the_network_and_is_kept_on_resuming(run, refused, data, quick_table):
+def test_a_high_effort_gets_a_larger_network_and_is_kept_on_resuming(
+    run, refused, data, quick_table
+):
     flags = (*data, "--effort", "high", "--epochs", 1, "--limit", 100, "--quiet")
     assert "drop --effort" in refused(main, *flags, "--defense", "finetune")
     run(main, *flags, "--defense", "pgd")
-    assert keras.saving.load_model("output/pgd.keras").name.startswith("wide_cnn")
+    assert keras.saving.load_model("output/pgd.keras").name.startswith("deep_cnn")
     assert "--effort" in refused(main, "--resume", "--effort", "normal")
 
 
