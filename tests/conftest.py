@@ -1,4 +1,3 @@
-import gc
 import os
 import tempfile
 
@@ -32,10 +31,6 @@ settings.load_profile("quick")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
-
-
-def pytest_collection_finish():
-    gc.freeze()  # as the commands do, or each collection would go through all of TensorFlow
 
 
 @pytest.fixture(autouse=True)
