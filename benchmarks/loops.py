@@ -94,7 +94,7 @@ def plain_loop(
         ramp = np.sin(np.pi / 2 * min(done / recipe.ramp, 1)) ** 4
 
         batch = x[rows].contiguous(memory_format=torch.channels_last)
-        batch = batch.flip(3) if recipe.shift and step % 2 else batch
+        batch = batch.flip(3) if recipe.mirrors and step % 2 else batch
         found = attack(net.eval(), batch, y[rows], eps * recipe.overshoot * ramp, recipe)
         optimizer.zero_grad()
         cross_entropy(net.train()(found), y[rows]).backward()

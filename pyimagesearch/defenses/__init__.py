@@ -27,7 +27,7 @@ from .validation import comparison, figure, validate
 
 DEFENSES = {"mixed": mixed.DEFENSE, "pgd": pgd.DEFENSE, "ibp": ibp.DEFENSE}
 
-# Its checkpoints name no recipe. Only this network had more epochs then than it has now.
+# For a checkpoint of format 1, which names no recipe. Its run may be longer than today's.
 _FORMAT_1 = {"fine_tunes": False, "arch": "large", "epochs": 16}
 _NOTABLE_LOSS = 0.05  # of clean accuracy
 _SETS_THE_RATE = "the rate has a schedule already; set its peak with learning_rate="
@@ -149,11 +149,11 @@ def recipe_for(
         recipe = method.tuning(eps, sum(len(weight.shape) > 1 for weight in weights))
     else:
         recipe = method.colour(eps) if is_colour and method.colour else method.recipe(eps)
-    if began and began["arch"] == recipe.arch and effort == "normal":
+    if effort == "high":
+        return method.wider(recipe) if may_widen and method.wider else longer(recipe)
+    if began and began["arch"] == recipe.arch:
         return replace(recipe, epochs=max(recipe.epochs, began["epochs"] or 0))
-    if effort == "normal":
-        return recipe
-    return method.wider(recipe) if may_widen and method.wider else longer(recipe)
+    return recipe
 
 
 def _check_fit(classifier: Classifier, feed: Feed) -> None:

@@ -53,7 +53,7 @@ def _paired(side: int) -> Convolutions:
     return [layer for step in steps for layer in (step, (step[0], 3, 1))]
 
 
-def _deep(filters: int, more: int, side: int, last: int = 6) -> Convolutions:
+def _layered(filters: int, more: int, side: int, last: int = 6) -> Convolutions:
     """With `more` layers before the last step. There each weight serves four times as many places,
     so that a long run is slower to learn its images by heart."""
     *early, step = _pyramid(filters, 0, side, last)
@@ -63,7 +63,7 @@ def _deep(filters: int, more: int, side: int, last: int = 6) -> Convolutions:
 NETWORKS = {
     "large": Network("large_cnn", lambda _: [(32, 4, 2), (64, 4, 2), (64, 3, 1)]),
     "deep": Network("deep_cnn", _paired),
-    "wide": Network("wide_cnn", partial(_deep, 128, 1, last=8), units=512),
+    "wide": Network("wide_cnn", partial(_layered, 128, 1, last=8), units=512),
     "photo": Network("photo_cnn", partial(_pyramid, 192, 1)),
-    "deep-photo": Network("deep_photo_cnn", partial(_deep, 256, 2), units=0, is_smooth=True),
+    "deep-photo": Network("deep_photo_cnn", partial(_layered, 256, 2), units=0, is_smooth=True),
 }
