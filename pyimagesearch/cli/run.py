@@ -93,8 +93,8 @@ class Run:
         """A new network, with one of the defenses that meet fresh attacks in training."""
         defense, (height, width, depth) = DEFENSES[name], self.train.shape
         args, checkpoint = self.args, checkpoint_path(self.args.output_dir, name)
-        may_widen = not args.arch
-        recipe = recipe_for(defense, args.eps, args.effort, depth, checkpoint, may_widen=may_widen)
+        may_grow = not args.arch
+        recipe = recipe_for(defense, args.eps, args.effort, depth, checkpoint, may_grow=may_grow)
         keras.utils.set_random_seed(self.args.seed)  # so that it does not matter which others ran
         model = self.architecture(recipe.arch).build(width, height, depth, len(self.names))
         self.info(f"{name} gets the network {args.arch or recipe.arch}")

@@ -136,7 +136,7 @@ def recipe_for(
     channels: int | None,
     checkpoint: PathLike | None,
     weights: Sequence[keras.Variable] = (),
-    may_widen: bool = False,
+    may_grow: bool = False,
 ) -> Recipe:
     """For images with so many `channels`, and a model with these `weights` or else a new one."""
     if effort not in EFFORTS:
@@ -150,7 +150,7 @@ def recipe_for(
     else:
         recipe = method.colour(eps) if is_colour and method.colour else method.recipe(eps)
     if effort == "high":
-        return method.wider(recipe) if may_widen and method.wider else longer(recipe)
+        return method.high_effort(recipe) if may_grow and method.high_effort else longer(recipe)
     if began and began["arch"] == recipe.arch:
         return replace(recipe, epochs=max(recipe.epochs, began["epochs"] or 0))
     return recipe

@@ -29,13 +29,13 @@ def recipe(eps: float) -> Recipe:
     return Recipe("large", epochs=40, learning_rate=3e-3, overshoot=1.08, ramp=0.35)
 
 
-def wider(recipe: Recipe) -> Recipe:
+def high_effort(recipe: Recipe) -> Recipe:
     return replace(longer(recipe), arch="wide", epochs=26, batch_size=256, overshoot=1.15)
 
 
 DEFENSE = Defense(
     recipe,
-    wider=wider,
+    high_effort=high_effort,
     logits=partial(worst_logits, roundoff=0),
     is_robust=proved,
     check=check,

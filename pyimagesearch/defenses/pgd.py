@@ -34,7 +34,7 @@ def colour(eps: float) -> Recipe:
     return replace(attack, arch="photo", shift=1 / 16, mirrors=True, validation_images=500)
 
 
-def wider(recipe: Recipe) -> Recipe:
+def high_effort(recipe: Recipe) -> Recipe:
     if recipe.arch != "photo":
         return replace(longer(recipe), arch="deep", epochs=18)
     recipe = replace(longer(recipe), arch="deep-photo", epochs=18, shift=1 / 8, ramp=0.15)
@@ -67,4 +67,4 @@ def examples(classifier: Classifier, images: Any, labels: Any, eps: Any, recipe:
     return x
 
 
-DEFENSE = Defense(recipe, tuning, colour, wider, examples=examples)
+DEFENSE = Defense(recipe, tuning, colour, high_effort, examples=examples)

@@ -66,7 +66,7 @@ class Defense:
     recipe: Callable[[float], Recipe]  # for an eps
     tuning: Callable | None = None  # (eps, number of kernels) -> the recipe for a trained model
     colour: Callable[[float], Recipe] | None = None  # the one for a new network on colour images
-    wider: Callable[[Recipe], Recipe] | None = None  # a high effort, where we choose the network
+    high_effort: Callable[[Recipe], Recipe] | None = None  # where we choose the network too
     batches: Callable | None = None  # (classifier, tf.data batches, eps) -> the batches to use
     examples: Callable | None = None  # (classifier, images, labels, eps, recipe) -> images
     logits: Callable | None = None  # (classifier, images, labels, eps, momentum) -> logits
