@@ -70,6 +70,7 @@ def defend(
     seed: for the choice of validation images and the order of batches.
     callbacks, verbose: as for `Model.fit`.
     """
+    from .batch_norm import Settle
     from .supervisor import Supervisor
     from .trainer import Trainer, Tuner
 
@@ -107,7 +108,7 @@ def defend(
     supervisor = Supervisor(trainer, checkpoint, run, measure, refresh)
     with supervisor.watching(feed.seen, epochs) as done:
         ours = [supervisor, trainer.mirror] if recipe.mirrors else [supervisor]
-        watchers = [*ours, *callbacks]
+        watchers = [*ours, Settle(recipe.settling), *callbacks]
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)
 

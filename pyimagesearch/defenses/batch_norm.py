@@ -1,4 +1,4 @@
-"""BatchNorm's moving statistics, measured afresh where they cannot have kept up with training."""
+"""BatchNorm's moving statistics: measured afresh where they lag, and fixed for a run's end."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,6 +7,22 @@ import keras
 import numpy as np
 
 _LARGE = 1e12  # beside which any real statistic is nothing
+
+
+class Settle(keras.callbacks.Callback):
+    """Has a `Trainer` settle for the last `share` of its epochs.
+
+    The attack meets the moving statistics, which in turn follow its examples. Once the rate is too
+    low for the weights to answer, the two drift off together, and robustness falls.
+    """
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if epoch >= (1 - self.share) * self.params["epochs"]:
+            self.model.settle()
 
 
 def moving_statistics(model: keras.Model) -> list[keras.Variable]:

@@ -22,7 +22,7 @@ def recipe(eps: float) -> Recipe:
         small = Recipe("simple", epochs=12, learning_rate=1e-2, muon=True, easy_lead=5)
         return replace(small, attack_steps=3, overshoot=1.3, ramp=0.15)
     large = Recipe("large", epochs=7, learning_rate=1e-2, muon=True, shift=1 / 28)
-    return replace(large, attack_steps=12, overshoot=1.25, ramp=0.25)
+    return replace(large, attack_steps=12, overshoot=1.25, ramp=0.25, settling=0.3)
 
 
 def colour(eps: float) -> Recipe:
@@ -45,7 +45,7 @@ def tuning(eps: float, depth: int) -> Recipe:
     """Against a small eps, one long step from a random start will do (Wong et al., 2020). Against
     a somewhat larger one it needs more noise (de Jorge et al., 2022)."""
     rate = _TUNING_RATE / max(depth, _SHALLOWEST)
-    attack = replace(recipe(eps), learning_rate=rate, ramp=0.2, muon=False, easy_lead=0)
+    attack = replace(recipe(eps), learning_rate=rate, ramp=0.2, muon=False, easy_lead=0, settling=0)
     if eps <= _SMALL_EPS:
         attack = replace(attack, attack_steps=1, stride=1.25, overshoot=0.8, smoothing=0.1)
         attack = replace(attack, ramp=0.05, warm_up=0.4)

@@ -37,6 +37,7 @@ class Recipe:
     most_epochs: int = 200  # that it gets for that reason
     muon: bool = False  # in place of Adam, for hidden kernels
     easy_lead: float = 0.0  # in logits. With it, a step leaves out images as in `easy.py`.
+    settling: float = 0.0  # the share of the epochs, at the end, with BatchNorm's statistics fixed
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""

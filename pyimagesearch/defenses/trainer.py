@@ -108,11 +108,17 @@ class Trainer(keras.Model):
         run = partial(kernels.layer_by_layer, self.network, **self.mode)
         return self.classifier.forward_with(x, run)
 
+    def settle(self) -> None:
+        """From now on, train the network in the mode in which it is attacked and used."""
+        if self.mode and batch_norm.moving_statistics(self.network):
+            self.mode = {}
+            self.make_train_function(force=True)
+
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         forgets_fast = self.is_fused or self.defense.logits
         has_caught_up = forgets_fast and self.optimizer.iterations.numpy() >= _MEMORY
-        if batch_norm.moving_statistics(self.network) and not has_caught_up:
+        if self.mode and batch_norm.moving_statistics(self.network) and not has_caught_up:
             chosen, examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in starmap(chosen, batches.take(_FRESH_BATCHES))]
             batch_norm.refresh(self.network, logits, made)

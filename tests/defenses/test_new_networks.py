@@ -1,5 +1,8 @@
 """What a new network gets: its shape, its recipe, its optimiser and its variations."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import keras
 import numpy as np
 import pytest
@@ -11,12 +14,15 @@ from keras import layers
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.defenses import DEFENSES, defend, recipe_for
+from pyimagesearch.defenses.batch_norm import moving_statistics
 from pyimagesearch.defenses.checkpoints import Checkpoint, History
 from pyimagesearch.defenses.easy import without_easy
 from pyimagesearch.defenses.muon import orthogonalised
 from pyimagesearch.defenses.networks import NETWORKS
+from pyimagesearch.defenses.recipes import EFFORTS
 from pyimagesearch.defenses.validation import has_collapsed, is_worse
 from pyimagesearch.errors import InputError
+from pyimagesearch.robustness.proofs import is_provable
 from pyimagesearch.speed import kernels
 
 
@@ -36,6 +42,12 @@ def test_networks_stay_small_at_any_size(name):
         model = NETWORKS[name].build(width, height, 3, 5)
         assert model.output_shape == (None, 5)
         assert model.count_params() < 6e6
+
+
+def test_interval_training_can_bound_its_largest_network():
+    recipe = recipe_for(DEFENSES["ibp"], 0.3, "high", 1, None, may_grow=True)
+    model = NETWORKS[recipe.arch].build(12, 12, 1, 3)
+    assert is_provable(Classifier(model, (0, 1)), (12, 12, 1))
 
 
 @pytest.mark.parametrize("defense", DEFENSES)
@@ -88,6 +100,29 @@ def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
     history = defend(classifier, (images[:600], labels[:600]), eps=8 / 255, epochs=6, verbose=0)
     assert history.epochs[-1]["accuracy"] > 0.95
     assert np.mean(~pgd(classifier, images[600:], labels[600:], 8 / 255).success) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:the model still only guesses")
+def test_the_statistics_stand_still_at_the_end_while_the_weights_learn(digits):
+    norm, last = layers.BatchNormalization(), layers.Dense(10)
+    model = keras.Sequential([keras.Input((28, 28, 1)), layers.Flatten(), norm, last])
+    recipe = replace(DEFENSES["pgd"].recipe(0.16), attack_steps=1, settling=0.5)
+    states = []
+
+    def note(*_):
+        states.append([x.numpy() for x in (*moving_statistics(model), last.kernel)])
+
+    options = {"callbacks": [keras.callbacks.LambdaCallback(on_epoch_end=note)], "verbose": 0}
+    defend(Classifier(model, (0, 1)), digits, eps=0.05, recipe=recipe, epochs=4, **options)
+    moved = [[(a != b).any() for a, b in zip(*pair, strict=True)] for pair in pairwise(states)]
+    assert moved == [[True, True, True], [False, False, True], [False, False, True]]
+
+
+@pytest.mark.parametrize("defense", DEFENSES)
+@pytest.mark.parametrize("effort", EFFORTS)
+@pytest.mark.parametrize("eps", [0.03, 0.3])
+def test_a_new_network_never_sees_grey_images_in_a_mirror(defense, effort, eps):
+    assert not recipe_for(DEFENSES[defense], eps, effort, 1, None, may_grow=True).mirrors
 
 
 @pytest.mark.parametrize(("images", "hard", "kept"), [(128, 0, 32), (128, 70, 64), (20, 3, 20)])
