@@ -14,21 +14,23 @@ _LONG = 20  # seconds, from which a run is worth an estimate
 
 
 class Estimate(keras.callbacks.Callback):
-    """Times the first few steps."""
+    """Times the first few steps, without the gaps between epochs: the first of those compiles."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.steps, self.start, self.is_said = -_WARMING_STEPS, 0.0, False
+        self.steps, self.spent, self.is_said = -_WARMING_STEPS, 0.0, False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.left = (self.params["epochs"] - epoch) * self.params["steps"]
+        self.last = time.monotonic()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.steps, self.left = self.steps + 1, self.left - 1
-        if self.steps <= 0:
-            self.start = time.monotonic()
-        elif not self.is_said and (spent := time.monotonic() - self.start) > _SECONDS_MEASURED:
-            self.is_said, seconds = True, _BETWEEN_EPOCHS * spent / self.steps * self.left
+        began, self.last = self.last, time.monotonic()
+        if self.steps > 0:
+            self.spent += self.last - began
+        if not self.is_said and self.spent > _SECONDS_MEASURED:
+            self.is_said, seconds = True, _BETWEEN_EPOCHS * self.spent / self.steps * self.left
             if seconds > _LONG:
                 print(end="\n" * (self.params["verbose"] == 1))  # below the bar
                 info(f"this training should take about {_duration(seconds)}")
