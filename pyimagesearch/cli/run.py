@@ -49,6 +49,7 @@ class Run:
         self._describe_data()
         if args.resumed:
             run_data.check_same(args, whole.train or whole.test, self.digest)
+            self.info(f"resuming the run in {args.output_dir}; finished epochs are skipped")
         else:
             run_data.check(args, whole.train or whole.test, self.train, self.names)
         if args.model or min(self.train.shape[:2]) >= _FILLS_EVERY_KERNEL:

@@ -18,18 +18,18 @@ from ..losses import check_classes
 from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
+from ..zoo.seen import enter_pipeline
 from . import ibp, mixed, pgd
 from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
 from .recipes import EFFORTS, Defense, Recipe, longer
 from .tuning import is_trained
-from .validation import comparison, figure, validate
+from .validation import shortcoming, validate
 
 DEFENSES = {"mixed": mixed.DEFENSE, "pgd": pgd.DEFENSE, "ibp": ibp.DEFENSE}
 
 # For a checkpoint of format 1, which names no recipe. Its run may be longer than today's.
 _FORMAT_1 = {"fine_tunes": False, "arch": "large", "epochs": 16}
-_NOTABLE_LOSS = 0.05  # of clean accuracy
 _SETS_THE_RATE = "the rate has a schedule already; set its peak with learning_rate="
 _UNFIT_CALLBACKS = {
     "BackupAndRestore": "pass checkpoint= instead",
@@ -112,11 +112,13 @@ def defend(
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)
 
-    history, before = supervisor.history, supervisor.before
+    if not callable(classifier.pipeline.preprocess):  # flags cannot tell functions apart
+        enter_pipeline(model, classifier.pipeline.flags())
+    history = supervisor.history
     if not history.best_epoch:
         warnings.warn("the model still only guesses; try more epochs or less eps", stacklevel=2)
-    elif figure(history.kept, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
-        warnings.warn(f"robustness had a price: {comparison(history.kept, before)}", stacklevel=2)
+    elif problem := shortcoming(classifier, feed.validation, history.kept, supervisor.before):
+        warnings.warn(problem, stacklevel=2)
     return history
 
 

@@ -41,8 +41,9 @@ class Recipe:
 
     def batch_size_for(self, images: int) -> int:
         """Few images need more steps from each epoch, which is cheaper than more epochs."""
-        are_few = self.fine_tunes and self.epochs * images < self.fewest_steps * self.batch_size
-        return -(-self.batch_size // 2) if are_few else self.batch_size
+        are_few = self.epochs * images < self.fewest_steps * self.batch_size
+        may_halve = self.fine_tunes or self.batch_size > Recipe.batch_size
+        return -(-self.batch_size // 2) if are_few and may_halve else self.batch_size
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         needed = math.ceil(self.fewest_steps / steps_per_epoch)

@@ -10,6 +10,8 @@ from ..robustness.guessing import skill
 
 Logs = dict[str, float]
 _LOW_FIGURES = 0.05  # early in a run, robustness can halve by mere noise
+_NOTABLE_LOSS = 0.05  # of clean accuracy
+_ENOUGH_OF_A_CLASS = 5  # images, to say that it is given up
 
 
 def validate(
@@ -65,6 +67,20 @@ def is_worse(after: Logs, before: Logs) -> bool:
     )
     is_less = robustness <= 0 and robustness + min(accuracy, 0) < -noise
     return is_less and not figure(before, "guesses")
+
+
+def shortcoming(classifier: Classifier, split: Split, after: Logs, before: Logs) -> str | None:
+    """What the user should know of a model that is kept, and that does more than guess."""
+    remedy = "try more epochs, less eps or a larger network"
+    if figure(after, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
+        return f"robustness had a price: {comparison(after, before)}"
+    if figure(after, "robust_accuracy") < standard_error(after):
+        return f"the model does not resist yet ({comparison(after, before)}); {remedy}"
+    answers = np.concatenate([classifier.predict(images) for images, _ in split.chunks()])
+    common = np.flatnonzero(np.bincount(split.labels) >= _ENOUGH_OF_A_CLASS)
+    if given_up := np.setdiff1d(common, answers).tolist():
+        return f"the model gave up classes {given_up}, and never names them; {remedy}"
+    return None
 
 
 def comparison(after: Logs, before: Logs) -> str:

@@ -8,6 +8,7 @@ from ..classifier.inputs import is_ours
 from ..datasets.splits import Split
 from ..errors import InputError
 from ..images.pipeline import Pipeline, usual_pipelines
+from ..zoo.seen import was_trained_with
 from .guessing import skill
 from .statistics import sign_test
 
@@ -27,6 +28,8 @@ def check_pipeline(classifier: Classifier, sample: Split, ours: np.ndarray) -> N
     """
     if classifier.insist or is_ours(classifier.model):
         return
+    if was_trained_with(classifier.model, classifier.pipeline.flags()):
+        return  # a robust model may well do better with more contrast than it was trained on
     labels, rows = sample.labels, np.arange(len(sample))
     right, loss = ours.argmax(axis=1) == labels, _loss(ours, labels)
     rivals = {}

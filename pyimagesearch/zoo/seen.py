@@ -56,6 +56,18 @@ def enter_in_ledger(model: keras.Model) -> None:
             add_record(draft, seen_by(model) or Seen())
 
 
+def enter_pipeline(model: keras.Model, flags: str) -> None:
+    """Beside that entry: how these weights were fed in training."""
+    with suppress(OSError):
+        _ledger_entry(model).with_suffix(".txt").write_bytes(flags.encode())
+
+
+def was_trained_with(model: keras.Model, flags: str) -> bool:
+    with suppress(OSError):
+        return _ledger_entry(model).with_suffix(".txt").read_bytes() == flags.encode()
+    return False
+
+
 def add_record(archive: PathLike, seen: Seen) -> None:
     with zipfile.ZipFile(archive, "a") as members:
         for name, digests in seen._asdict().items():

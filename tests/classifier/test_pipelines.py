@@ -16,6 +16,7 @@ import generate_targeted_adversary
 import predict_normal
 from pyimagesearch import evaluate as command
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.defenses import defend
 from pyimagesearch.errors import InputError
 from pyimagesearch.images import fit
 from pyimagesearch.images.pipeline import usual_pipelines
@@ -126,6 +127,23 @@ def test_a_range_that_is_accurate_but_wrong(refused, run, digit_model):
     flags = ("--model", "mine.keras", "--input-range", 0, 255, "--limit", 50, "--attacks", "fgsm")
     assert "with --input-range 0 1" in refused(command.main, *flags)
     assert run(command.main, *flags, "--insist")[0] == 0
+
+
+def test_the_pipeline_of_training_is_believed_and_no_other(digits):
+    """Bright images are class 1, but this model says so only with more contrast than 0-1 has."""
+    model = keras.Sequential([keras.Input((28, 28, 1)), layers.Flatten(), layers.Dense(2)])
+    model.set_weights([np.tile([0, 1 / 784], (784, 1)), np.array([0.5, 0])])
+    kinds = np.arange(200) % 3
+    images = np.float32([0, 0.3, 0.9])[kinds, None, None, None] + digits[0] / 1000
+    data, options = (images, np.minimum(kinds, 1)), {"eps": 0.01, "attacks": ["fgsm"]}
+    with pytest.raises(InputError, match="insist"):
+        evaluate(Classifier(model, (0, 1)), data, **options)
+
+    other = (data[0] + 1e-2 * np.random.default_rng(0).random(images.shape, "f"), data[1])
+    defend(model, other, eps=0.01, input_range=(0, 1), epochs=1, learning_rate=1e-7, verbose=0)
+    assert evaluate(Classifier(model, (0, 1)), data, **options).clean_accuracy < 0.7
+    with pytest.raises(InputError, match="insist"):
+        evaluate(Classifier(model, (-1, 1)), data, **options)
 
 
 def test_inside_outside_and_in_the_arrays_agree(caffe_model, coloured):

@@ -225,6 +225,7 @@ def test_ctrl_c_leaves_the_best_epoch_so_far(few, digits):
     assert len(seen_by(keras.saving.load_model("mine.keras")).trained) > 0
 
 
+@pytest.mark.filterwarnings("ignore:the model does not resist")
 def test_a_checkpoint_under_any_name_serves_its_own_run_only(few, new_lessons):
     options = {"epochs": 2, "checkpoint": "run.ckpt", **QUIET}
     first = defend(small_network(), few, **options)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ from keras import layers
 
 from pyimagesearch.attacks import pgd
 from pyimagesearch.classifier import Classifier
+from pyimagesearch.cli import estimate
 from pyimagesearch.defenses import DEFENSES, defend, recipe_for
 from pyimagesearch.defenses.batch_norm import moving_statistics
 from pyimagesearch.defenses.checkpoints import Checkpoint, History
@@ -20,8 +22,9 @@ from pyimagesearch.defenses.easy import without_easy
 from pyimagesearch.defenses.muon import orthogonalised
 from pyimagesearch.defenses.networks import NETWORKS
 from pyimagesearch.defenses.recipes import EFFORTS
-from pyimagesearch.defenses.validation import has_collapsed, is_worse
+from pyimagesearch.defenses.validation import has_collapsed, is_worse, shortcoming
 from pyimagesearch.errors import InputError
+from pyimagesearch.robustness.data import split_for
 from pyimagesearch.robustness.proofs import is_provable
 from pyimagesearch.speed import kernels
 
@@ -58,6 +61,16 @@ def test_a_high_effort_is_more_training(defense, channels, batches):
         for effort in ("normal", "high")
     )
     assert high > normal
+
+
+@pytest.mark.parametrize("defense", ["pgd", "ibp"])
+def test_a_larger_network_gets_more_steps_on_few_images(defense):
+    def steps(effort):
+        recipe = recipe_for(DEFENSES[defense], 0.3, effort, 1, None, may_grow=True)
+        batches = 450 // recipe.batch_size_for(450)
+        return batches * recipe.epochs_for(batches)
+
+    assert steps("high") > steps("normal")
 
 
 def test_an_unknown_effort_is_refused():
@@ -102,7 +115,7 @@ def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
     assert np.mean(~pgd(classifier, images[600:], labels[600:], 8 / 255).success) > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:the model still only guesses")
+@pytest.mark.filterwarnings("ignore:the model (still only guesses|does not resist)")
 def test_the_statistics_stand_still_at_the_end_while_the_weights_learn(digits):
     norm, last = layers.BatchNormalization(), layers.Dense(10)
     model = keras.Sequential([keras.Input((28, 28, 1)), layers.Flatten(), norm, last])
@@ -152,3 +165,28 @@ def test_noise_on_few_images_is_no_collapse_but_two_losses_add_up():
     assert has_collapsed(figures(2000, 0.8, 0.2), 0.55, figures(2000, 0.9, 0))
     assert not is_worse(figures(50, 0.92, 0.72), figures(50, 0.92, 0.84))
     assert is_worse(figures(50, 0.88, 0.72), figures(50, 0.92, 0.84))
+
+
+def test_a_kept_model_is_flagged_if_it_does_not_resist_or_gave_up_a_class(digit_model, digits):
+    classifier, before = Classifier(digit_model, (0, 1)), figures(200, 0.1, 0)
+    whole, (images, labels) = split_for(classifier, digits), digits
+    assert shortcoming(classifier, whole, figures(200, 0.9, 0.5), before) is None
+    assert "does not resist" in shortcoming(classifier, whole, figures(200, 0.9, 0.02), before)
+
+    rows = classifier.predict(images) != 7
+    labels = np.where(np.arange(rows.sum()) < 5, 7, labels[rows])
+    without = split_for(classifier, (images[rows], labels))
+    assert "classes [7]" in shortcoming(classifier, without, figures(200, 0.9, 0.5), before)
+
+
+def test_the_estimate_leaves_out_a_slow_first_validation(monkeypatch, capsys):
+    clock, watcher = [0.0], estimate.Estimate()
+    monkeypatch.setattr(estimate, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    watcher.set_params({"epochs": 200, "steps": 4, "verbose": 2})
+    for epoch in range(3):
+        watcher.on_epoch_begin(epoch)
+        for batch in range(4):
+            clock[0] += 0.5
+            watcher.on_train_batch_end(batch)
+        clock[0] += 30 * (epoch == 0)
+    assert "about 7 minutes" in capsys.readouterr().out
