@@ -132,7 +132,7 @@ def test_a_range_that_is_accurate_but_wrong(refused, run, digit_model):
 def test_the_pipeline_of_training_is_believed_and_no_other(digits):
     """Bright images are class 1, but this model says so only with more contrast than 0-1 has."""
     model = keras.Sequential([keras.Input((28, 28, 1)), layers.Flatten(), layers.Dense(2)])
-    model.set_weights([np.tile([0, 1 / 784], (784, 1)), np.array([0.5, 0])])
+    model.set_weights([np.tile([0, 1 / 784], (784, 1)), np.array([0, -0.5])])
     kinds = np.arange(200) % 3
     images = np.float32([0, 0.3, 0.9])[kinds, None, None, None] + digits[0] / 1000
     data, options = (images, np.minimum(kinds, 1)), {"eps": 0.01, "attacks": ["fgsm"]}
