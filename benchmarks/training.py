@@ -48,11 +48,15 @@ def proved() -> None:
     train("proved", "--defense", "ibp", "--eps", 0.3)
 
 
-def other_data() -> None:
-    """The same defaults on Fashion-MNIST, and on digits in colour."""
+def fashion() -> None:
+    """The same defaults on Fashion-MNIST."""
     train("fashion", "--defense", "pgd", "--data", FASHION)
+
+
+def colour() -> None:
+    """And on digits in colour."""
     train("colour", "--defense", "pgd", "--data", colour_digits(), "--eps", "8/255")
 
 
 if __name__ == "__main__":
-    run_named(tutorial, quick, default, together, wide, proved, other_data)
+    run_named(tutorial, quick, default, together, wide, proved, fashion, colour)
