@@ -11,6 +11,8 @@ from .. import attacks
 from ..budget import describe
 from ..classifier import Classifier
 from ..datasets.splits import Split
+from ..defenses import DEFENSES
+from ..defenses.validation import given_up
 from ..errors import InputError
 from ..files import write_json
 from ..robustness import check, evaluate
@@ -52,6 +54,9 @@ def score_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
             run.unfit[name] = reason
     info(f"accuracy on {len(test)} test images at eps {describe(args.eps)}:")
     print(f"\n{table(scores)}\n")
+    for name, model in run.models.items():
+        if name in DEFENSES and name not in run.unfit and (classes := given_up(model, test)):
+            info(f"note: {name} never answers {', '.join(run.names[each] for each in classes)}")
     return scores
 
 

@@ -18,13 +18,12 @@ from ..losses import check_classes
 from ..robustness.guessing import skill
 from ..robustness.trust import accuracy_in_another_order
 from ..speed.imports import keras
-from ..zoo.seen import enter_pipeline
 from . import ibp, mixed, pgd
 from .checkpoints import History, read_checkpoint
 from .feeding import Feed, feed_for, of_length
 from .recipes import EFFORTS, Defense, Recipe, longer
 from .tuning import is_trained
-from .validation import shortcoming, validate
+from .validation import shortcomings, validate
 
 DEFENSES = {"mixed": mixed.DEFENSE, "pgd": pgd.DEFENSE, "ibp": ibp.DEFENSE}
 
@@ -106,18 +105,14 @@ def defend(
     measure = partial(validate, classifier, feed.validation, eps, method.is_robust, prefix)
     refresh = partial(trainer.refresh_statistics, batches)
     supervisor = Supervisor(trainer, checkpoint, run, measure, refresh)
-    with supervisor.watching(feed.seen, epochs) as done:
+    with supervisor.watching(feed.seen, epochs, classifier.pipeline) as done:
         ours = [supervisor, trainer.mirror] if recipe.mirrors else [supervisor]
         watchers = [*ours, Settle(recipe.settling), *callbacks]
         options = {"callbacks": watchers, "verbose": verbose, "shuffle": False}  # they are shuffled
         trainer.fit(batches, epochs=epochs, initial_epoch=done, **options)
 
-    if not callable(classifier.pipeline.preprocess):  # flags cannot tell functions apart
-        enter_pipeline(model, classifier.pipeline.flags())
     history = supervisor.history
-    if not history.best_epoch:
-        warnings.warn("the model still only guesses; try more epochs or less eps", stacklevel=2)
-    elif problem := shortcoming(classifier, feed.validation, history.kept, supervisor.before):
+    for problem in shortcomings(classifier, feed.validation, history, supervisor.before):
         warnings.warn(problem, stacklevel=2)
     return history
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..classifier.chains import leaf_layers
 from ..errors import InputError, TrainingFailed
 from ..files import PathLike, check_output
+from ..images.pipeline import Pipeline
 from ..zoo.seen import Seen, enter_in_ledger, remember, seen_by, weights_digest
 from .checkpoints import Checkpoint, History, read_checkpoint
 from .validation import (
@@ -55,7 +56,7 @@ class Supervisor(keras.callbacks.Callback):
         self.start: str | None = weights_digest(self.network.get_weights())
 
     @contextmanager
-    def watching(self, seen: Seen, epochs: int) -> Iterator[int]:
+    def watching(self, seen: Seen, epochs: int, pipeline: Pipeline | None = None) -> Iterator[int]:
         """Around a `fit` on the images `seen`. Yields the number of epochs that are done already.
 
         However it ends, the model has either the weights to keep or the ones that it came with.
@@ -73,12 +74,12 @@ class Supervisor(keras.callbacks.Callback):
             has_gained = history.best_epoch and not is_worse(history.kept, self.before)
             if isinstance(error, KeyboardInterrupt) and has_gained:
                 model.set_weights(self.best_weights)
-                enter_in_ledger(model)
+                enter_in_ledger(model, pipeline)
             else:
                 model.set_weights(first_weights)
                 remember(model, earlier)
             raise
-        enter_in_ledger(model)
+        enter_in_ledger(model, pipeline)
 
     def _resume(self, epochs: int) -> int:
         """Load the checkpoint, if there is one. Returns the number of epochs that need no work."""

@@ -57,6 +57,7 @@ class Trainer(keras.Model):
         self.defense, self.recipe, self.steps = defense, recipe, steps
         self.final_eps = min(eps * recipe.overshoot, max(eps, _WIDEST_OVERSHOOT))
         self.is_fused = kernels.can_fuse(self.network)
+        self.is_settled = False
         self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY if self.is_fused else 0}
         parts = (self.chosen, self.examples, self.logits)
         self.traced = [tf.function(part, autograph=False) for part in parts]
@@ -105,32 +106,36 @@ class Trainer(keras.Model):
     def logits(self, x: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         if own := self.defense.logits:
             return own(self.classifier, x, labels, self.eps_now(), kernels.momentum_for(_MEMORY))
-        run = partial(kernels.layer_by_layer, self.network, **self.mode)
+        mode = {} if self.is_settled else self.mode
+        run = partial(kernels.layer_by_layer, self.network, **mode)
         return self.classifier.forward_with(x, run)
 
     def settle(self) -> None:
         """From now on, train the network in the mode in which it is attacked and used."""
-        if self.mode and batch_norm.moving_statistics(self.network):
-            self.mode = {}
+        if self._statistics_move():
+            self.is_settled = True
             self.make_train_function(force=True)
 
     def refresh_statistics(self, batches: tf.data.Dataset) -> None:
         """After an epoch in which BatchNorm's moving averages may not have caught up."""
         forgets_fast = self.is_fused or self.defense.logits
         has_caught_up = forgets_fast and self.optimizer.iterations.numpy() >= _MEMORY
-        if self.mode and batch_norm.moving_statistics(self.network) and not has_caught_up:
+        if self._statistics_move() and not has_caught_up:
             chosen, examples, logits = self.traced
             made = [(examples(x, y), y) for x, y in starmap(chosen, batches.take(_FRESH_BATCHES))]
             batch_norm.refresh(self.network, logits, made)
 
+    def _statistics_move(self) -> bool:
+        return bool(batch_norm.moving_statistics(self.network)) and not self.is_settled
+
     # `ModelCheckpoint` should store the user's model, not this wrapper.
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.network.save(*args, **kwargs)
-        enter_in_ledger(self.network)
+        enter_in_ledger(self.network, self.classifier.pipeline)
 
     def save_weights(self, *args: Any, **kwargs: Any) -> None:
         self.network.save_weights(*args, **kwargs)
-        enter_in_ledger(self.network)
+        enter_in_ledger(self.network, self.classifier.pipeline)
 
 
 class Tuner(Trainer):

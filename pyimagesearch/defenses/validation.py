@@ -1,12 +1,13 @@
 """A model's figures during training, and what they say: collapsed, or worse off than before."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from ..classifier import Classifier
 from ..datasets.splits import Split
 from ..robustness.guessing import skill
+from .checkpoints import History
 
 Logs = dict[str, float]
 _LOW_FIGURES = 0.05  # early in a run, robustness can halve by mere noise
@@ -69,18 +70,27 @@ def is_worse(after: Logs, before: Logs) -> bool:
     return is_less and not figure(before, "guesses")
 
 
-def shortcoming(classifier: Classifier, split: Split, after: Logs, before: Logs) -> str | None:
-    """What the user should know of a model that is kept, and that does more than guess."""
-    remedy = "try more epochs, less eps or a larger network"
+def shortcomings(
+    classifier: Classifier, split: Split, history: History, before: Logs
+) -> Iterator[str]:
+    """What the user should know of a model that is kept."""
+    after, remedy = history.kept, "try more epochs, less eps or a larger network"
+    if not history.best_epoch:
+        yield f"the model still only guesses; {remedy}"
+        return
     if figure(after, "accuracy") < figure(before, "accuracy") - _NOTABLE_LOSS:
-        return f"robustness had a price: {comparison(after, before)}"
+        yield f"robustness had a price: {comparison(after, before)}"
     if figure(after, "robust_accuracy") < standard_error(after):
-        return f"the model does not resist yet ({comparison(after, before)}); {remedy}"
+        yield f"the model does not resist yet ({comparison(after, before)}); {remedy}"
+    if classes := given_up(classifier, split):
+        yield f"the model gave up classes {classes}, and never names them; {remedy}"
+
+
+def given_up(classifier: Classifier, split: Split) -> list[int]:
+    """The classes that the model never names, though `split` has enough images of them."""
     answers = np.concatenate([classifier.predict(images) for images, _ in split.chunks()])
     common = np.flatnonzero(np.bincount(split.labels) >= _ENOUGH_OF_A_CLASS)
-    if given_up := np.setdiff1d(common, answers).tolist():
-        return f"the model gave up classes {given_up}, and never names them; {remedy}"
-    return None
+    return np.setdiff1d(common, answers).tolist()
 
 
 def comparison(after: Logs, before: Logs) -> str:

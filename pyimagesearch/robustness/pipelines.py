@@ -28,7 +28,7 @@ def check_pipeline(classifier: Classifier, sample: Split, ours: np.ndarray) -> N
     """
     if classifier.insist or is_ours(classifier.model):
         return
-    if was_trained_with(classifier.model, classifier.pipeline.flags()):
+    if was_trained_with(classifier.model, classifier.pipeline):
         return  # a robust model may well do better with more contrast than it was trained on
     labels, rows = sample.labels, np.arange(len(sample))
     right, loss = ours.argmax(axis=1) == labels, _loss(ours, labels)

@@ -17,9 +17,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..files import PathLike, atomic
+from ..images.pipeline import Pipeline
 from ..speed.imports import keras
 
 _MAX_IMAGES = 50_000_000
+_PIPELINE = "pipeline.txt"
 _NO_DIGESTS = np.zeros(0, np.uint64)
 
 
@@ -47,24 +49,25 @@ def remember(model: keras.Model, seen: Seen | None) -> None:
     _records[model] = seen
 
 
-def enter_in_ledger(model: keras.Model) -> None:
-    """For the weights that the model has now. A read-only home folder is no reason to stop."""
+def enter_in_ledger(model: keras.Model, pipeline: Pipeline | None = None) -> None:
+    """For the weights that the model has now, and the `pipeline` that fed it in training.
+
+    A read-only home folder is no reason to stop.
+    """
     entry = _ledger_entry(model)
     with suppress(OSError, InputError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with atomic(entry) as draft:
             add_record(draft, seen_by(model) or Seen())
+            if pipeline and not callable(pipeline.preprocess):  # flags cannot tell functions apart
+                with zipfile.ZipFile(draft, "a") as members:
+                    members.writestr(_PIPELINE, pipeline.flags())
 
 
-def enter_pipeline(model: keras.Model, flags: str) -> None:
-    """Beside that entry: how these weights were fed in training."""
-    with suppress(OSError):
-        _ledger_entry(model).with_suffix(".txt").write_bytes(flags.encode())
-
-
-def was_trained_with(model: keras.Model, flags: str) -> bool:
-    with suppress(OSError):
-        return _ledger_entry(model).with_suffix(".txt").read_bytes() == flags.encode()
+def was_trained_with(model: keras.Model, pipeline: Pipeline) -> bool:
+    entry = _ledger_entry(model)
+    with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(entry) as members:
+        return members.read(_PIPELINE).decode() == pipeline.flags()
     return False
 
 

@@ -175,6 +175,17 @@ def test_a_run_of_format_1_opens_and_resumes(run, refused, quick_table):
     assert read_json("r.json")["images"] == 26
 
 
+def test_a_class_that_a_defense_gave_up_is_named(run, quick_table):
+    """A few images of "twin" look just like the many of "dark", so no network will name it."""
+    kinds = np.repeat([0, 1, 2], [600, 600, 60])
+    noise = np.random.default_rng(0).random((len(kinds), 4, 4, 1)) / 20
+    x = np.float32([0.1, 0.9, 0.1])[kinds, None, None, None] + noise
+    np.savez("data.npz", x=x, y=kinds)
+    Path("names.txt").write_text("dark\nbright\ntwin\n")
+    flags = ("--data", "data.npz", "--classes", "names.txt", "--defense", "pgd", "--epochs", 4)
+    assert "note: pgd never answers twin\n" in run(main, *flags, "--quiet")[1]
+
+
 def test_a_model_that_only_guesses_is_never_recommended(run, refused):
     labels = (np.arange(3000) % 10 == 0).astype(int)  # too many to learn by heart
     np.savez("data.npz", x=0.5 + 0.1 * np.random.random((3000, 4, 4, 1)), y=labels)

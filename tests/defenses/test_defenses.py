@@ -20,7 +20,7 @@ from pyimagesearch.robustness import evaluate
 from pyimagesearch.robustness.proofs import proved
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed import kernels
-from pyimagesearch.zoo.seen import seen_by
+from pyimagesearch.zoo.seen import seen_by, was_trained_with
 
 QUIET = {"input_range": (0, 1), "verbose": 0}
 # Adam is the quicker in its first few steps.
@@ -222,7 +222,9 @@ def test_ctrl_c_leaves_the_best_epoch_so_far(few, digits):
         defend(model, few, epochs=6, callbacks=[stop], **QUIET)
     assert np.mean(Classifier(model, (0, 1)).predict(digits[0]) == digits[1]) > 0.6
     model.save("mine.keras")
-    assert len(seen_by(keras.saving.load_model("mine.keras")).trained) > 0
+    again = keras.saving.load_model("mine.keras")
+    assert len(seen_by(again).trained) > 0
+    assert was_trained_with(again, Classifier(again, (0, 1)).pipeline)
 
 
 @pytest.mark.filterwarnings("ignore:the model does not resist")

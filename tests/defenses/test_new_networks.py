@@ -22,7 +22,7 @@ from pyimagesearch.defenses.easy import without_easy
 from pyimagesearch.defenses.muon import orthogonalised
 from pyimagesearch.defenses.networks import NETWORKS
 from pyimagesearch.defenses.recipes import EFFORTS
-from pyimagesearch.defenses.validation import has_collapsed, is_worse, shortcoming
+from pyimagesearch.defenses.validation import has_collapsed, is_worse, shortcomings
 from pyimagesearch.errors import InputError
 from pyimagesearch.robustness.data import split_for
 from pyimagesearch.robustness.proofs import is_provable
@@ -168,15 +168,18 @@ def test_noise_on_few_images_is_no_collapse_but_two_losses_add_up():
 
 
 def test_a_kept_model_is_flagged_if_it_does_not_resist_or_gave_up_a_class(digit_model, digits):
-    classifier, before = Classifier(digit_model, (0, 1)), figures(200, 0.1, 0)
-    whole, (images, labels) = split_for(classifier, digits), digits
-    assert shortcoming(classifier, whole, figures(200, 0.9, 0.5), before) is None
-    assert "does not resist" in shortcoming(classifier, whole, figures(200, 0.9, 0.02), before)
+    classifier, (images, labels) = Classifier(digit_model, (0, 1)), digits
 
+    def problems(data, robust):
+        history, before = History([figures(200, 0.9, robust)], best_epoch=1), figures(200, 0.1, 0)
+        return list(shortcomings(classifier, split_for(classifier, data), history, before))
+
+    assert problems(digits, 0.5) == []
     rows = classifier.predict(images) != 7
-    labels = np.where(np.arange(rows.sum()) < 5, 7, labels[rows])
-    without = split_for(classifier, (images[rows], labels))
-    assert "classes [7]" in shortcoming(classifier, without, figures(200, 0.9, 0.5), before)
+    without = images[rows], np.where(np.arange(rows.sum()) < 5, 7, labels[rows])
+    weak, narrow = problems(without, 0.02)
+    assert "does not resist" in weak and "classes [7]" in narrow
+    assert problems(without, 0.5) == [narrow]
 
 
 def test_the_estimate_leaves_out_a_slow_first_validation(monkeypatch, capsys):
