@@ -11,6 +11,7 @@ from ..speed.imports import keras, tf
 from .recipes import NEARLY_LINEAR, Defense, Recipe, longer
 
 _WIDE_EPS = 0.15  # past this, the tutorial's network is too small to resist
+_WIDE_LEAD = 9  # there, images that lead by less hold over nine tenths of the attack's loss
 _SMALL_EPS = 4.5 / 255
 _TUNING_RATE, _SHALLOWEST = 0.03, 8  # shared among the layers, since their changes add up
 _SHORTENING = 0.8  # of the attack's steps, in all: there are few, so they begin long
@@ -36,7 +37,8 @@ def colour(eps: float) -> Recipe:
 
 def high_effort(recipe: Recipe) -> Recipe:
     if recipe.arch != "photo":
-        return replace(longer(recipe), arch="deep", epochs=18)
+        lead = recipe.easy_lead or _WIDE_LEAD
+        return replace(longer(recipe), arch="deep", epochs=28, easy_lead=lead)
     recipe = replace(longer(recipe), arch="deep-photo", epochs=18, shift=1 / 8, ramp=0.15)
     return replace(recipe, overshoot=max(recipe.overshoot, 1.15), validation_images=1000)
 
