@@ -44,22 +44,31 @@ def proved_high() -> None:
     record("proved-high", "ibp", 0.3, "high")
 
 
-def confirm() -> None:
-    """AutoAttack on 1,000 images, for each of those models that is there."""
-    for model, eps, data in (
-        ("cifar-normal/pgd.keras", 8 / 255, CIFAR),
-        ("cifar-high/pgd.keras", 8 / 255, CIFAR),
-        ("digits-high/pgd.keras", 0.3, None),
-        ("proved-high/ibp.keras", 0.3, None),
-    ):
-        if (WORK / model).exists():
-            compare(model, eps, data)
+def confirm_cifar() -> None:
+    """AutoAttack on 1,000 images, for the model that `cifar` leaves."""
+    compare("cifar-normal/pgd.keras", 8 / 255, CIFAR)
 
 
 def confirm_l2() -> None:
-    """The same in L2, for the first model."""
+    """The same in L2."""
     compare("cifar-normal/pgd.keras", 0.5, CIFAR, norm="l2")
 
 
+def confirm_cifar_high() -> None:
+    """AutoAttack for the model of `cifar_high`."""
+    compare("cifar-high/pgd.keras", 8 / 255, CIFAR)
+
+
+def confirm_digits() -> None:
+    """For that of `digits_high`."""
+    compare("digits-high/pgd.keras", 0.3)
+
+
+def confirm_proved() -> None:
+    """For that of `proved_high`."""
+    compare("proved-high/ibp.keras", 0.3)
+
+
 if __name__ == "__main__":
-    run_named(cifar, cifar_high, digits_high, proved_high, confirm, confirm_l2)
+    run_named(cifar, cifar_high, digits_high, proved_high)
+    run_named(confirm_cifar, confirm_l2, confirm_cifar_high, confirm_digits, confirm_proved)
