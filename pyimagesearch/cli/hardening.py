@@ -168,9 +168,9 @@ def _opened_up(model: keras.Model) -> Iterator[None]:
 
 def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
     """Say what each result paid for what. Returns the best of those that helped."""
-    before, (kappa, by_class) = scores["original"], _skills(run.models["original"], test)
+    before, (kappa, by_class) = scores["original"], _skills(run, "original", test)
     for name, after in [*scores.items()][1:]:
-        new_kappa, new_by_class = _skills(run.models[name], test)
+        new_kappa, new_by_class = _skills(run, name, test)
         clean, robust = (_change(before[key], after[key]) for key in ("clean", "all_attacks"))
         info(f"{name} took clean accuracy {clean},")
         info(f"and accuracy under all attacks at eps {describe(run.args.eps)} {robust}")
@@ -201,7 +201,7 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
 
 def _is_more_robust(run: Run, name: str, scores: Mapping[str, Scores], images: int) -> bool:
     """Beyond noise: image by image, as `--baseline` judges, or else by the estimate's interval."""
-    old, new = run.standing["original"], run.standing[name]
+    old, new = run.outcomes["original"].standing, run.outcomes[name].standing
     if old is not None and new is not None:
         return 2 * sign_test(int(np.sum(new & ~old)), int(np.sum(old & ~new))) < CHANCE
     return wilson(scores[name]["all_attacks"], images)[0] > scores["original"]["all_attacks_high"]
@@ -211,8 +211,8 @@ def _change(before: float, after: float) -> str:
     return f"from {before:.1%} to {after:.1%} ({100 * (after - before):+.1f} points)"
 
 
-def _skills(classifier: Classifier, test: Split) -> tuple[float, dict[int, float]]:
-    """Its kappa, and its accuracy on each class."""
-    answers, labels = np.concatenate([classifier.predict(x) for x, _ in test.chunks()]), test.labels
+def _skills(run: Run, name: str, test: Split) -> tuple[float, dict[int, float]]:
+    """A model's kappa, and its accuracy on each class."""
+    answers, labels = run.outcomes[name].answers, test.labels
     by_class = {label: np.mean(answers[labels == label] == label) for label in np.unique(labels)}
-    return skill(answers, labels, classifier.classes).kappa, by_class
+    return skill(answers, labels, run.models[name].classes).kappa, by_class

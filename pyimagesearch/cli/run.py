@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,13 @@ _FILLS_EVERY_KERNEL = 16  # pixels a side, from which no map of a new network is
 _ADVERSARIES, _ADVERSARY_VALUES = 10_000, 100_000_000  # the tutorial's number, if it fits 400 MB
 
 
+class Outcome(NamedTuple):
+    """Of one model, for each test image."""
+
+    answers: np.ndarray  # without an attack
+    standing: np.ndarray | None  # under all attacks; None if only a sample met them
+
+
 class Run:
     """`model` is the user's own, for which the data is then read."""
 
@@ -43,7 +50,7 @@ class Run:
         self.verbose = 0 if args.quiet else 1 if sys.stdout.isatty() else 2  # a log gets no bar
         self.models: dict[str, Classifier] = {}
         self.histories: dict[str, History] = {}
-        self.standing: dict[str, np.ndarray | None] = {}  # the test images, under all attacks
+        self.outcomes: dict[str, Outcome] = {}
         self.tutorial: dict[str, dict[str, float]] = {}
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
         self._describe_data()

@@ -12,14 +12,14 @@ from ..budget import describe
 from ..classifier import Classifier
 from ..datasets.splits import Split
 from ..defenses import DEFENSES
-from ..defenses.validation import given_up
 from ..errors import InputError
 from ..files import write_json
 from ..robustness import check, evaluate
+from ..robustness.guessing import given_up
 from ..robustness.trust import OnlyGuesses
 from ..zoo.runs import DEFAULTS
 from . import info
-from .run import Run
+from .run import Outcome, Run
 from .run_folder import TUTORIAL_DEFENSES
 
 REPORT_FORMAT = 1
@@ -49,13 +49,14 @@ def score_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
     for name, model in run.models.items():
         run.info(f"  {name}...")
         row = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
-        scores[name], run.standing[name] = row
+        scores[name], run.outcomes[name] = row
         if name != "original" and (reason := objection(model, run.data.test)):
             run.unfit[name] = reason
     info(f"accuracy on {len(test)} test images at eps {describe(args.eps)}:")
     print(f"\n{table(scores)}\n")
-    for name, model in run.models.items():
-        if name in DEFENSES and name not in run.unfit and (classes := given_up(model, test)):
+    for name, (answers, _) in run.outcomes.items():
+        classes = given_up(answers, test.labels)
+        if classes and name in DEFENSES and name not in run.unfit:
             info(f"note: {name} never answers {', '.join(run.names[each] for each in classes)}")
     return scores
 
@@ -105,11 +106,8 @@ def score(
     seed: int,
     progress: bool,
     sample: int = SAMPLE,
-) -> tuple[Scores, np.ndarray | None]:
-    """One row and, unless it is an estimate, which images stand.
-
-    The checks are off, since a collapsed model belongs in the table too.
-    """
+) -> tuple[Scores, Outcome]:
+    """One row. The checks are off, since a collapsed model belongs in the table too."""
     measure = partial(evaluate, model, eps=eps, checks=False, seed=seed)
     old = measure(test, attacks=["fgsm"], source=undefended, proofs=False)
     fresh = measure(test, attacks=["fgsm", "pgd"], progress=progress).results[0]
@@ -128,6 +126,7 @@ def score(
         low, high = result.interval if count < len(doubtful) else (share, share)
     proofs = 0 if fresh.proved is None else int(fresh.proved.sum())
     shares = {"all_attacks": share, "all_attacks_low": low, "all_attacks_high": high}
+    answers = np.array([image.prediction for image in old.per_image])
     return {
         "clean": old.clean_accuracy,
         "old_fgsm": old.results[0].robust_accuracy,
@@ -135,7 +134,7 @@ def score(
         "fresh_pgd": fresh.after["pgd"],
         **{key: (proofs + part * len(doubtful)) / len(test) for key, part in shares.items()},
         "proved": proofs / len(test),
-    }, standing if low == high else None
+    }, Outcome(answers, standing if low == high else None)
 
 
 def objection(model: Classifier, test: Split) -> str | None:

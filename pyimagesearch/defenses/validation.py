@@ -6,13 +6,12 @@ import numpy as np
 
 from ..classifier import Classifier
 from ..datasets.splits import Split
-from ..robustness.guessing import skill
+from ..robustness.guessing import given_up, skill
 from .checkpoints import History
 
 Logs = dict[str, float]
 _LOW_FIGURES = 0.05  # early in a run, robustness can halve by mere noise
 _NOTABLE_LOSS = 0.05  # of clean accuracy
-_ENOUGH_OF_A_CLASS = 5  # images, to say that it is given up
 
 
 def validate(
@@ -82,15 +81,9 @@ def shortcomings(
         yield f"robustness had a price: {comparison(after, before)}"
     if figure(after, "robust_accuracy") < standard_error(after):
         yield f"the model does not resist yet ({comparison(after, before)}); {remedy}"
-    if classes := given_up(classifier, split):
-        yield f"the model gave up classes {classes}, and never names them; {remedy}"
-
-
-def given_up(classifier: Classifier, split: Split) -> list[int]:
-    """The classes that the model never names, though `split` has enough images of them."""
     answers = np.concatenate([classifier.predict(images) for images, _ in split.chunks()])
-    common = np.flatnonzero(np.bincount(split.labels) >= _ENOUGH_OF_A_CLASS)
-    return np.setdiff1d(common, answers).tolist()
+    if classes := given_up(answers, split.labels):
+        yield f"the model gave up classes {classes}, and never names them; {remedy}"
 
 
 def comparison(after: Logs, before: Logs) -> str:

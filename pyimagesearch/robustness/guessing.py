@@ -1,8 +1,10 @@
-"""The one rule, in training and in evaluation, for "no better than guessing"."""
+"""What a model's answers say of it, in training and in evaluation: does it only guess?"""
 
 from typing import NamedTuple
 
 import numpy as np
+
+_ENOUGH_OF_A_CLASS = 5  # images, to say that it is given up
 
 
 class Skill(NamedTuple):
@@ -26,3 +28,9 @@ def skill(answers: np.ndarray, labels: np.ndarray, classes: int) -> Skill:
     kappa = (np.mean(answers == labels) - chance) / (1 - chance)
     noise = 2 * (variance / len(labels)) ** 0.5 / (1 - chance)
     return Skill(float(kappa), bool(kappa < np.clip(noise, 0.1, 0.25)))
+
+
+def given_up(answers: np.ndarray, labels: np.ndarray) -> list[int]:
+    """The classes that are never the answer, though there are enough images of them."""
+    common = np.flatnonzero(np.bincount(labels) >= _ENOUGH_OF_A_CLASS)
+    return np.setdiff1d(common, answers).tolist()
