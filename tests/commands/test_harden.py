@@ -101,9 +101,10 @@ def test_a_loader_with_a_custom_layer(run, data, digit_model, quick_table):
 
 def test_photos_but_no_model(run, quick_table):
     labels = np.arange(60) % 2
-    images = 0.2 * np.random.random((60, 8, 8, 3)) + 0.8 * np.eye(3)[labels, None, None]
+    # So faint that an attack is soon over.
+    images = np.random.uniform(0.45, 0.47, (60, 8, 8, 3)) + 0.06 * np.eye(3)[labels, None, None]
     write_class_folders("photos", images, labels, ["red", "green"])
-    run(main, "--model", "resnet18", "--data", "photos", "--epochs", 1, "--eps", 0.5, "--quiet")
+    run(main, "--model", "resnet18", "--data", "photos", "--epochs", 1, "--eps", "8/255", "--quiet")
     assert Path("output/checkpoints/pgd.npz").exists()
     assert read_json("output/report.json")["table"]["original"]["clean"] == 1
     flags = ("--data", "photos", "--attacks", "fgsm", "--eps", "1/255", "--json", "r.json")

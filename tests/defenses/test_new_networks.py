@@ -104,11 +104,11 @@ def test_a_run_of_format_1_keeps_its_epochs_when_its_checkpoint_is_rewritten(tmp
 
 def test_classes_that_differ_only_in_a_mirror_are_not_mixed_up(strategy):
     labels = np.arange(700) % 2
-    images = np.random.default_rng(0).uniform(0, 0.6, (700, 16, 16, 3)).astype("f")
-    images[:, :, :8] += 0.2
+    images = np.random.default_rng(0).uniform(0, 0.6, (700, 8, 8, 3)).astype("f")
+    images[:, :, :4] += 0.2
     images[labels == 1] = images[labels == 1, :, ::-1]
     with strategy.scope():
-        model = NETWORKS["photo"].build(16, 16, 3, 2)
+        model = NETWORKS["photo"].build(8, 8, 3, 2)
     classifier = Classifier(model, (0, 1))
     history = defend(classifier, (images[:600], labels[:600]), eps=8 / 255, epochs=6, verbose=0)
     assert history.epochs[-1]["accuracy"] > 0.95
