@@ -201,7 +201,7 @@ def _judge(run: Run, test: Split, scores: Mapping[str, Scores]) -> str | None:
 
 def _is_more_robust(run: Run, name: str, scores: Mapping[str, Scores], images: int) -> bool:
     """Beyond noise: image by image, as `--baseline` judges, or else by the estimate's interval."""
-    old, new = run.outcomes["original"].standing, run.outcomes[name].standing
+    old, new = run.per_image["original"].standing, run.per_image[name].standing
     if old is not None and new is not None:
         return 2 * sign_test(int(np.sum(new & ~old)), int(np.sum(old & ~new))) < CHANCE
     return wilson(scores[name]["all_attacks"], images)[0] > scores["original"]["all_attacks_high"]
@@ -213,6 +213,6 @@ def _change(before: float, after: float) -> str:
 
 def _skills(run: Run, name: str, test: Split) -> tuple[float, dict[int, float]]:
     """A model's kappa, and its accuracy on each class."""
-    answers, labels = run.outcomes[name].answers, test.labels
+    answers, labels = run.per_image[name].answers, test.labels
     by_class = {label: np.mean(answers[labels == label] == label) for label in np.unique(labels)}
     return skill(answers, labels, run.models[name].classes).kappa, by_class

@@ -29,7 +29,7 @@ _FILLS_EVERY_KERNEL = 16  # pixels a side, from which no map of a new network is
 _ADVERSARIES, _ADVERSARY_VALUES = 10_000, 100_000_000  # the tutorial's number, if it fits 400 MB
 
 
-class Outcome(NamedTuple):
+class ImageResults(NamedTuple):
     """Of one model, for each test image."""
 
     answers: np.ndarray  # without an attack
@@ -50,7 +50,7 @@ class Run:
         self.verbose = 0 if args.quiet else 1 if sys.stdout.isatty() else 2  # a log gets no bar
         self.models: dict[str, Classifier] = {}
         self.histories: dict[str, History] = {}
-        self.outcomes: dict[str, Outcome] = {}
+        self.per_image: dict[str, ImageResults] = {}
         self.tutorial: dict[str, dict[str, float]] = {}
         self.unfit: dict[str, str] = {}  # the models not to use, each with the reason
         self._describe_data()

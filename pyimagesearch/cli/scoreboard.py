@@ -19,7 +19,7 @@ from ..robustness.guessing import given_up
 from ..robustness.trust import OnlyGuesses
 from ..zoo.runs import DEFAULTS
 from . import info
-from .run import Outcome, Run
+from .run import ImageResults, Run
 from .run_folder import TUTORIAL_DEFENSES
 
 REPORT_FORMAT = 1
@@ -49,12 +49,12 @@ def score_all(run: Run, test: Split, sample: int = SAMPLE) -> dict[str, Scores]:
     for name, model in run.models.items():
         run.info(f"  {name}...")
         row = score(model, undefended, test, args.eps, args.seed, not args.quiet, sample)
-        scores[name], run.outcomes[name] = row
+        scores[name], run.per_image[name] = row
         if name != "original" and (reason := objection(model, run.data.test)):
             run.unfit[name] = reason
     info(f"accuracy on {len(test)} test images at eps {describe(args.eps)}:")
     print(f"\n{table(scores)}\n")
-    for name, (answers, _) in run.outcomes.items():
+    for name, (answers, _) in run.per_image.items():
         classes = given_up(answers, test.labels)
         if classes and name in DEFENSES and name not in run.unfit:
             info(f"note: {name} never answers {', '.join(run.names[each] for each in classes)}")
@@ -106,7 +106,7 @@ def score(
     seed: int,
     progress: bool,
     sample: int = SAMPLE,
-) -> tuple[Scores, Outcome]:
+) -> tuple[Scores, ImageResults]:
     """One row. The checks are off, since a collapsed model belongs in the table too."""
     measure = partial(evaluate, model, eps=eps, checks=False, seed=seed)
     old = measure(test, attacks=["fgsm"], source=undefended, proofs=False)
@@ -134,7 +134,7 @@ def score(
         "fresh_pgd": fresh.after["pgd"],
         **{key: (proofs + part * len(doubtful)) / len(test) for key, part in shares.items()},
         "proved": proofs / len(test),
-    }, Outcome(answers, standing if low == high else None)
+    }, ImageResults(answers, standing if low == high else None)
 
 
 def objection(model: Classifier, test: Split) -> str | None:
