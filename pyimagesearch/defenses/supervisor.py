@@ -66,6 +66,8 @@ class Supervisor(keras.callbacks.Callback):
         try:
             remember(model, seen.union(earlier))
             with self.trainer.distribute_strategy.scope():
+                # Left to `fit`, this would have the step traced twice.
+                self.trainer.optimizer.build(self.trainer.trainable_variables)
                 done = self._resume(epochs)
             yield done
             self._finish()
@@ -86,7 +88,6 @@ class Supervisor(keras.callbacks.Callback):
         if not (self.path and self.path.exists()):
             return 0
         stored = read_checkpoint(self.path)
-        self.trainer.optimizer.build(self.trainer.trainable_variables)
         variables = self._variables()
         shapes = [array.shape for array in stored.arrays[: len(variables)]]
         self._refuse_if(shapes != [variable.shape for variable in variables], "another model")

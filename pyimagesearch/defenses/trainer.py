@@ -60,7 +60,7 @@ class Trainer(keras.Model):
         self.is_settled = False
         self.mode: dict[str, Any] = {"learns": True, "memory": _MEMORY if self.is_fused else 0}
         parts = (self.chosen, self.examples, self.logits)
-        self.traced = [tf.function(part, autograph=False) for part in parts]
+        self.traced = [tf.function(part, autograph=False, reduce_retracing=True) for part in parts]
         self.built = True
 
         rise, peak = recipe.warm_up * steps, recipe.learning_rate
