@@ -1,3 +1,4 @@
+import functools
 import os
 import tempfile
 
@@ -9,6 +10,7 @@ from helpers import PIG
 from hypothesis import settings
 from keras import layers
 
+from pyimagesearch import zoo
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.datasets import load_data
 from pyimagesearch.defenses.feeding import batches
@@ -16,7 +18,6 @@ from pyimagesearch.images import read_photo
 from pyimagesearch.robustness import cascade
 from pyimagesearch.simplecnn import SimpleCNN
 from pyimagesearch.speed.kernels import Adam, Fused
-from pyimagesearch.zoo import load_classifier
 from pyimagesearch.zoo.files import save_model
 from pyimagesearch.zoo.seen import Seen, remember
 
@@ -31,6 +32,11 @@ settings.load_profile("quick")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+
+
+def pytest_collection_modifyitems(items):
+    """The slow ones first, so that both workers end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_docs.py", "test_train.py"))
 
 
 @pytest.fixture(autouse=True)
@@ -93,9 +99,18 @@ def digit_file(digit_model, tmp_path_factory):
     return path
 
 
+_built_once = functools.cache(zoo.imagenet_model)
+
+
+@pytest.fixture
+def shared_resnets(monkeypatch):
+    """For tests that do not change them: each is built and traced once, not for each command."""
+    monkeypatch.setattr(zoo, "imagenet_model", _built_once)
+
+
 @pytest.fixture(scope="session")
 def resnet():
-    return load_classifier()
+    return zoo.load_classifier()
 
 
 @pytest.fixture(scope="session")

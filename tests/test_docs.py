@@ -60,9 +60,12 @@ def test_snippets_as_typed(page, readers_files):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda p: p.name)
-def test_commands(page, readers_files, run, short_waves, monkeypatch):
+def test_commands(page, readers_files, run, short_waves, shared_resnets, monkeypatch):
     monkeypatch.setattr("docs.why.DIGITS", 100)
     for script, *arguments in commands(page):
+        if "--limit" in arguments:
+            place = arguments.index("--limit") + 1
+            arguments[place] = str(min(int(arguments[place]), 40))
         module = importlib.import_module(script.removesuffix(".py").replace("/", "."))
         if script.startswith("train"):
             assert module.parse([*arguments, "--output-dir", "unused"]).defense

@@ -105,7 +105,7 @@ def test_a_saved_frame_is_cropped_without_resizing(height, width, side, crop):
 
 
 @pytest.mark.parametrize("more", [(), ("--keep-size", "--eps", "4/255")])
-def test_a_file_holds_under_the_declared_crop(run, more):
+def test_a_file_holds_under_the_declared_crop(run, more, shared_resnets):
     Image.open(PIG).reduce(2).save("pig.png")
     model, files = ("--model", "resnet18", "--crop", 0.875), ("-i", "pig.png", "-o", "a.png")
     assert run(generate_targeted_adversary.main, *files, "-t", 1, *model, *more)[0] == 0

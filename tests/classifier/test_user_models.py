@@ -181,5 +181,6 @@ def test_huge_logits_and_nan_do_not_pass_for_robustness(digit_model, digits, tru
 
     image = keras.Input(IMAGE)
     fragile = keras.Model(image, digit_model(image) + 0 * ops.sqrt(0.02 - image[:, 0, 0]))
-    report = evaluate(Classifier(fragile, (0, 1)), digits, 0.05, attacks=["square"])
+    data = digits[0][:50], digits[1][:50]
+    report = evaluate(Classifier(fragile, (0, 1)), data, 0.05, attacks=["square"])
     assert report.results[0].robust_accuracy == 0

@@ -45,7 +45,7 @@ def greys():
         Image.new("RGB", (40, 30), (level,) * 3).save(f"in/{name}.png")
 
 
-def test_a_sturdy_file_keeps_its_class_where_a_plain_one_does_not(pig):
+def test_a_sturdy_file_keeps_its_class_where_a_plain_one_does_not(pig, shared_resnets):
     model = load_classifier("resnet18")
 
     def answers(settings):

@@ -35,7 +35,7 @@ def flag():
     return pixels
 
 
-def test_the_tutorials_commands(run, pig):
+def test_the_tutorials_commands(run, pig, shared_resnets):
     lines = run(predict, "--image", PIG)[1].splitlines()
     assert lines[:4] == [
         "[INFO] loading image...",
@@ -70,7 +70,7 @@ def test_a_lossless_file_survives_being_saved_again_on_resnet(resnet, pig):
     ).all()
 
 
-def test_keep_size_on_resnet(pig):
+def test_keep_size_on_resnet(pig, shared_resnets):
     resnet = load_classifier("resnet18")
     result = attack_photos(
         resnet, [pig], 189, Settings(eps=4 / 255, keep_size=True, confidence=0.9)

@@ -204,7 +204,7 @@ def test_a_model_that_training_would_ruin_gets_its_weights_back(trained, new_les
 
 
 def test_a_robust_model_is_not_traded_for_a_less_robust_one(lessons, digits):
-    defend(model := SimpleCNN.build(28, 28, 1, 10), lessons, epochs=3, **QUIET)
+    defend(model := small_network(), lessons, epochs=3, **QUIET)
     before, no_attack = model.get_weights(), Recipe("simple", 3, 0.01, overshoot=0, ramp=100)
     with pytest.raises(TrainingFailed, match="robust accuracy went from"):
         defend(model, lessons, epochs=6, recipe=no_attack, validation=digits, **QUIET)
