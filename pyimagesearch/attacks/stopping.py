@@ -3,7 +3,7 @@
 import numpy as np
 
 _PATIENCE = 6  # steps over which the pace is measured, at least; more in a long run
-_POLISHING = 0.05  # of the steps: how far off the confidence may be, once the class is reached
+_POLISHING = 0.2  # of the steps: how far off the confidence may be, once the class is reached
 _STREAK = 0.2  # of the steps: how many random views in a row must hold
 _NOWHERE = -1e30  # for an image that is finished, or gives NaN
 

@@ -18,6 +18,7 @@ from generate_targeted_adversary import main as attack
 from predict_normal import main as predict
 from pyimagesearch.adversary import Settings
 from pyimagesearch.attacks import pgd
+from pyimagesearch.attacks.stopping import Best
 from pyimagesearch.attacks.transfer import Distorted, transfer
 from pyimagesearch.attacks.views import Views
 from pyimagesearch.budget import Budget
@@ -176,6 +177,15 @@ def test_an_attack_that_has_stalled_stops():
     model.layers[-1].bias.assign([99, 0, 0])
     (result,) = attack_photos(Classifier(model, (0, 1)), [grey], 1)
     assert (result.success, len(result.losses) < 30) == (False, True)
+
+
+@pytest.mark.parametrize(("pace", "arrives"), [(0.1, True), (0.02, False)])
+def test_a_steady_climb_to_the_confidence_goes_on_and_a_crawl_does_not(pace, arrives):
+    delta, rows = np.zeros((1, 1)), np.arange(1)
+    stop, has_class = Best(delta, 0.99, 500, may_stall=True), np.ones((1, 1))
+    odds = -2 + pace * np.arange(500)
+    last = next(x for x in odds if stop.update(delta, rows, has_class, np.full((1, 1), x)).all())
+    assert (last > np.log(99)) == arrives
 
 
 def test_photos_side_by_side_give_what_each_gives_alone(pig):
