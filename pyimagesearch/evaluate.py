@@ -98,6 +98,8 @@ def load_test_images(args: Namespace, classifier: Classifier) -> tuple[Split, tu
     info(f"loading {args.data or 'MNIST'}...", args.quiet)
     data = data_for(classifier, args.data)
     test = as_model_sees(classifier, data.test)
+    if not args.data and None not in (shape := classifier.image_shape) and shape != test.shape:
+        raise InputError(f"the model takes {shape}, unlike MNIST; give its test images with --data")
     names = names_for(classifier.classes, classifier.names) if classifier.names else test.names
     is_cropped = test.uncropped or test.shape != data.test.shape
     cropped = f", {models.resizing(classifier)}" if is_cropped else ""

@@ -19,6 +19,7 @@ from ..photo.results import STURDY_SHARE, Adversary
 from . import complain, info
 from .folders import PhotoList
 from .photos import describe_class
+from .wording import largest_change
 
 FIGURE_ROWS = 6
 
@@ -94,7 +95,7 @@ def print_details(result: Adversary, names: Sequence[str], args: Namespace, star
         when = " before compression" if result.suffix in JPEG_SUFFIXES else ""
         info(f"{budget}{when}: eps {describe(result.levels / 255)}")
     if not start or result.suffix in JPEG_SUFFIXES:  # which may exceed the budget
-        info(f"{'  ' * bool(start)}largest pixel change in the file: {result.largest_change}/255")
+        info(f"{'  ' * bool(start)}largest pixel change in the file: {largest_change(result)}")
 
     advice = f"try more --steps, or an --eps above {result.levels}/255"
     advice += ", or a larger mask" if args.mask else ""

@@ -17,7 +17,7 @@ from ..files import PathLike, atomic
 from ..images import fit
 from ..photo import Adversary
 from ..robustness.report import Report
-from .wording import amount, in_levels
+from .wording import amount, in_levels, largest_change
 
 Captioned = tuple[np.ndarray, str, bool]  # image, caption, whether the model is right
 _SHOWN = 0.98  # of the broken images, so that a few far ones do not squeeze the curve
@@ -64,7 +64,7 @@ def draw_adversaries(path: PathLike, results: Sequence[Adversary], names: Sequen
             change = (128 + gain * (after.astype(int) - before)).clip(0, 255).astype(np.uint8)
             was = result.before
             _show(row[0], before, f"original\n{names[was.label]:.32}: {was.confidence:.2%}")
-            _show(row[1], change, f"change, times {gain}\nat most {result.largest_change}/255")
+            _show(row[1], change, f"change, times {gain}\nat most {largest_change(result)}")
             title = "adversary" if result.success else "missed: the best try"
             title += f", to {Path(next(iter(result.models))).name:.20}" * (len(result.models) > 1)
             _show(row[2], after, f"{title}\n{names[result.label]:.32}: {result.confidence:.2%}")
@@ -112,8 +112,7 @@ def _fill_grid(figure: Figure, rows: Mapping[str, Sequence[Captioned]]) -> None:
 
 def draw_training(path: PathLike, histories: Mapping[str, History]) -> None:
     """A column for each model: its loss, and its accuracies, by epoch."""
-    lines = {"accuracy": "training batches", "val_accuracy": "clean, held out"}
-    lines["val_robust_accuracy"] = "robust, held out"
+    lines = {"val_accuracy": "clean, held out", "val_robust_accuracy": "robust, held out"}
     lines |= {"seen_accuracy": "clean, seen before", "seen_robust_accuracy": "robust, seen before"}
     with _figure(path, 4 * len(histories), 7) as figure:
         grid = figure.subplots(2, len(histories), squeeze=False, sharex="col")
@@ -121,7 +120,8 @@ def draw_training(path: PathLike, histories: Mapping[str, History]) -> None:
             logs, epochs = history.epochs, range(1, len(history.epochs) + 1)
             top.plot(epochs, [log.get("loss", np.nan) for log in logs], ".-")
             top.set(title=name, ylabel="training loss")
-            for key, label in lines.items():
+            trained_on = "training batches" + ", under attack" * (name != "undefended")
+            for key, label in ({"accuracy": trained_on} | lines).items():
                 if key in logs[0]:
                     bottom.plot(epochs, [log.get(key, np.nan) for log in logs], ".-", label=label)
             if history.best_epoch:

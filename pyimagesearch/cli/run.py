@@ -122,6 +122,7 @@ class Run:
 
         args, checkpoint = self.args, checkpoint_path(self.args.output_dir, name)
         self.info(f"training with the {name} defense at eps {describe(args.eps)}...")
+        self.info("accuracy and loss are under attack and can look poor; go by what follows them")
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # see the table
                 history = defend(

@@ -96,6 +96,8 @@ def save(run: Run, test: Split, scores: Mapping[str, Scores], best: str | None) 
         draw_training(folder / "training.png", run.histories)
     draw(folder / "examples.png", run.models, test, args.eps, run.names)
     run.info(f"report.json, the pictures and any models are in {folder}")
+    if run.train.names:
+        run.info(f"to see class names in other commands, add --classes {folder / 'classes.txt'}")
 
 
 def score(

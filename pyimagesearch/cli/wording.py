@@ -1,4 +1,4 @@
-"""An evaluation in words, for the terminal and for the page alike."""
+"""Results in words, for the terminal and for the page alike."""
 
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context
@@ -6,6 +6,8 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from ..budget import describe
+from ..images import JPEG_SUFFIXES
+from ..photo import Adversary
 from ..robustness.baseline import Comparison
 from ..robustness.report import ClassResult, Report, Result
 from . import info
@@ -13,6 +15,13 @@ from . import info
 _CLASSES_PRINTED = 5
 _CURVE = (0.9, 0.75, 0.5, 0.25, 0.1)  # the accuracies whose eps are printed
 _LARGEST_GLYPH = 48  # pixels a side. Digits are measured as shares of the range, photos in levels.
+
+
+def largest_change(result: Adversary) -> str:
+    """In a JPEG file, compression alone may have moved a pixel by far more than the budget."""
+    return f"{result.largest_change}/255" + ", compression included" * (
+        result.suffix in JPEG_SUFFIXES
+    )
 
 
 def in_levels(report: Report) -> bool:

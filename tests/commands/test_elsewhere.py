@@ -202,7 +202,8 @@ def test_a_folder_goes_on_and_keeps_only_what_it_made(run, greys, kind):
     linear((30, 40, 3)).save("m.keras")
     flags = ("-i", "in", "-o", "out", "--model", "m.keras", "--input-range", 0, 1, "--eps", 0.03)
     flags += ("--format", kind, "--jpeg-quality", 90, "--json", "r.json", "--resume")
-    assert run(attack, *flags, "-t", 1)[0] == 0
+    status, out, _ = run(attack, *flags, "-t", 1)
+    assert (status, "compression included" in out) == (0, kind == "jpg")
     whole, (a, b, c) = read_json("r.json"), sorted(Path("out").glob(f"*.{kind}"))
     written = a.stat().st_mtime_ns
     b.unlink()

@@ -33,6 +33,10 @@ def test_curve_examples_and_figure(run, digit_file, digits):
     assert np.abs(saved - clean).max() <= 0.08 + 1e-6
 
 
+def test_a_model_for_other_images_asks_for_its_data(refused, colour_file):
+    assert "with --data" in refused(main, "--model", colour_file)
+
+
 def test_eps_zero_changes_nothing(run, digit_file, digits):
     run(main, "--model", digit_file, "--limit", 200, "--eps", 0, "--save-adversarial", "a.npz")
     assert np.array_equal(np.load("a.npz")["images"], digits[0])

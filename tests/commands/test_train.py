@@ -113,6 +113,7 @@ def test_training_inside_the_data_folder_and_evaluating_on_it_afterwards(
     write_class_folders(".", images[:60], labels[:60], ["red", "green", "blue"])
     status, out, _ = run(main, "--data", ".", "--defense", "pgd", "--eps", "8/255", "--epochs", 15)
     assert (status, "the network photo" in out, "collapsed" in out) == (0, True, False)
+    assert f"--classes {Path('output/classes.txt')}" in out
     assert run(main, "--resume")[0] == 0
     assert Path("output/classes.txt").read_text().split() == ["blue", "green", "red"]
 
