@@ -16,13 +16,13 @@ from ..classifier import Classifier
 from ..classifier.work import products_per_image
 
 _RIVALS = 9  # wrong classes to aim at, as in AutoAttack
-_NEAREST_RIVALS = 3  # and those for the minimum-norm attack
+_NEAREST_RIVALS = 3  # those that get the minimum-norm attack's long runs
 # Where images come cheap, a wave has at least this many values or products, and so many images.
 _WAVE_VALUES, _WAVE_PRODUCTS, _SMALLEST_WAVE = 200_000, 50_000_000, (2, 16)
 
 # A short run on every image finds the easy ones, and ranks the rest. Long runs, as long as
 # AutoAttack's, then go to a first wave of the closest: this share of those that stand.
-_SHORT, _SCOUT, _LONG = 15, 10, 100  # steps
+_SHORT, _SCOUT, _BRIEF, _LONG = 15, 10, 30, 100  # steps
 _FEW, _PROBING, _REFINING, _MANY = 30, 300, 1000, 5000  # queries
 _WAVES = {"apgd": 0.08, "scout": 0.15, "best": 0.05, "all": 0.02, "min-norm": 0.05}
 _WAVES |= {"refine": 0.06, "square": 0.016}
@@ -116,20 +116,23 @@ class Chunk:
         return margins
 
     def in_waves(
-        self, share: float, work: Callable[[np.ndarray], object], among: np.ndarray
+        self, share: float, work: Callable, among: np.ndarray, doubling: bool = False
     ) -> None:
         """Work on the closest `share` of the images, and on the next, while they keep breaking.
 
-        It ends with a wave whose further half all stand.
+        It ends with a wave whose further half all stand. With `doubling`, for images that break
+        wherever they rank, a wave is as large as all before it, and all of it has to stand.
         """
         rows = self.open_rows()
         rows = rows[np.isin(rows, among)]
         size = max(math.ceil(share * self.standing.sum()), self.smallest_wave)
-        for start in range(0, len(rows), size):
-            wave = rows[start : start + size]
+        done = 0
+        while len(wave := rows[done : done + size]):
             work(wave)
-            if self.standing[wave[size // 2 :]].all():
+            if self.standing[wave if doubling else wave[size // 2 :]].all():
                 break
+            done += size
+            size = done if doubling else size
 
 
 def _fgsm(chunk: Chunk) -> None:
@@ -183,27 +186,27 @@ def _apgd_targeted(chunk: Chunk) -> None:
 
 def _min_norm(chunk: Chunk) -> None:
     """Where the gradient is rough, a change that grows from nothing finds what APGD misses."""
-    rivals = chunk.rivals()[:, :_NEAREST_RIVALS]
+    likely, unlikely = np.hsplit(chunk.rivals(), [_NEAREST_RIVALS])
 
-    def aim(rows: np.ndarray) -> None:
-        chunk.run(_nearest, rows.repeat(rivals.shape[1]), rivals=rivals[rows].ravel())
+    def aim(rows: np.ndarray, rivals: np.ndarray, steps: int) -> None:
+        chunk.run(_nearest, rows.repeat(rivals.shape[1]), rivals=rivals[rows].ravel(), steps=steps)
+
+    def work(rows: np.ndarray) -> None:
+        aim(rows, likely, _LONG)
+        if not chunk.standing[rows].all():
+            aim(rows[chunk.standing[rows]], unlikely, _BRIEF)
 
     rows = chunk.open_rows()
     if chunk.has_begun:
         rows = rows[chunk.has_come(_NEAR, rows, chunk.margin[rows])]
-    chunk.in_waves(_WAVES["min-norm"] if chunk.has_begun else 1, aim, rows)
+    chunk.in_waves(_WAVES["min-norm"] if chunk.has_begun else 1, work, rows, doubling=True)
 
 
 def _nearest(
-    classifier: Classifier,
-    clean: np.ndarray,
-    labels: np.ndarray,
-    eps: float,
-    norm: str,
-    rivals: Any,
+    classifier: Classifier, clean: np.ndarray, labels: np.ndarray, eps: float, norm: str, **how: Any
 ) -> attacks.Found:
     """The nearest examples, cut down to the budget."""
-    found = attacks.min_norm(classifier, clean, labels, norm=norm, rivals=rivals, steps=_LONG)
+    found = attacks.min_norm(classifier, clean, labels, norm=norm, **how)
     x = Budget(eps, norm).project(clean, found.images)
     return attacks.Found(
         x, measure_margin(classifier, x, labels, np.full_like(labels, losses.NO_TARGET))

@@ -2,10 +2,12 @@
 
 import keras
 import numpy as np
-from helpers import linear_model
+from helpers import linear_model, linear_problem
 
+from pyimagesearch.budget import Budget
 from pyimagesearch.classifier import Classifier
 from pyimagesearch.robustness import evaluate
+from pyimagesearch.robustness.cascade import Chunk
 
 SHAPE = (96, 96, 3)
 
@@ -22,6 +24,25 @@ def test_a_linear_models_optimum():
     classifier = Classifier(linear_model(kernel, -0.5 * kernel.sum(axis=0), SHAPE), (0, 1))
     (result,) = evaluate(classifier, (images, labels), eps, checks=False, proofs=False).results
     assert np.array_equal(result.robust, needed > eps)
+
+
+def test_doubling_waves_reach_images_that_break_far_down_the_ranking():
+    classifier, images, labels, _ = linear_problem(3, "linf")
+
+    def reached(places, **options):
+        chunk = Chunk(classifier, classifier, images, labels, np.random.default_rng(0), Budget(0))
+        rows, met = chunk.open_rows(), []
+
+        def work(wave):
+            met.extend(wave)
+            chunk.standing[np.intersect1d(wave, rows[places])] = False
+
+        chunk.in_waves(0.05, work, rows, **options)
+        assert met == rows[: len(met)].tolist()
+        return len(met)
+
+    assert reached([1, 20, 40]) == reached([], doubling=True) == 16
+    assert (reached([1], doubling=True), reached([1, 20, 40], doubling=True)) == (32, 100)
 
 
 def test_square_still_sees_past_a_useless_gradient():
