@@ -116,7 +116,11 @@ class Chunk:
         return margins
 
     def in_waves(
-        self, share: float, work: Callable, among: np.ndarray, doubling: bool = False
+        self,
+        share: float,
+        work: Callable[[np.ndarray], object],
+        among: np.ndarray,
+        doubling: bool = False,
     ) -> None:
         """Work on the closest `share` of the images, and on the next, while they keep breaking.
 
